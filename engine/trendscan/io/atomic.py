@@ -1,0 +1,63 @@
+"""Writes that happen completely or not at all, and never replace an input."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trendscan.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse a path that cannot be written, or that is one of the inputs under any name.
+
+    Raises:
+        InputError: With the cause.
+    """
+    try:
+        obstacle = _obstacle(Path(path).expanduser().resolve(), inputs)
+    except (OSError, RuntimeError, ValueError) as error:
+        obstacle = str(error)
+    if obstacle:
+        raise InputError(f"cannot write {path}: {obstacle}; choose another path")
+
+
+def _obstacle(target: Path, inputs: Iterable[PathLike]) -> str | None:
+    if not target.parent.is_dir():
+        return f"the folder {target.parent} does not exist"
+    if target.exists():
+        if not target.is_file():
+            return "it is a folder or a device, not a file"
+        sources = (Path(source).expanduser() for source in inputs)
+        if any(source.exists() and target.samefile(source) for source in sources):
+            return "that would replace the input"
+        if not os.access(target, os.W_OK):
+            return "the file is read-only"
+    return None if os.access(target.parent, os.W_OK) else "the folder is read-only"
+
+
+@contextmanager
+def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield a temporary path with the same extension, and move it to `path` on success.
+
+    Raises:
+        InputError: If `path` is one of `inputs`, or the system refuses the write.
+    """
+    check_writable(path, inputs)
+    target = Path(path).expanduser().resolve()
+    try:
+        # A folder beside the target keeps the rename on one file system.
+        with tempfile.TemporaryDirectory(prefix=".trendscan-", dir=target.parent) as folder:
+            draft = Path(folder, "draft" + Path(path).suffix)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,0 +1,181 @@
+"""`load`: a bundled series, a file or standard input as a labelled array."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.io import limits, netcdf
+from trendscan.io.formats import read_table
+from trendscan.io.options import Column, Options, as_list, counted, listing
+from trendscan.io.series import to_series
+from trendscan.years import CALENDAR_YEARS
+
+BUNDLED = ("hadcrut5", "nile", "washington-cherry", "swiss-cherry")
+_BUNDLED_UNITS = {"hadcrut5": "deg C", "nile": "10^8 m^3"}
+
+Columns = Column | Sequence[Column] | None
+
+
+def load(
+    source: str | os.PathLike[str] = "hadcrut5",
+    *,
+    time: Columns = None,
+    value: Columns = None,
+    by: Columns = None,
+    where: Mapping[Any, Any] | None = None,
+    start: int | None = None,
+    end: int | None = None,
+    sheet: Column | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    encoding: str | None = None,
+    repeats: str | None = None,
+    chunks: int | str | Mapping[str, int] | None = None,
+) -> xr.DataArray:
+    """Read one series, or a batch, from a table or a NetCDF file.
+
+    Columns are given by name, in any letter case, or by position from 1.
+
+    Args:
+        source: "hadcrut5", "nile", "washington-cherry", "swiss-cherry", a path, or "-" for
+            standard input.
+        time: The column of years or dates, or the year, month and day columns.
+        value: The column of values; several, or "all", make a batch. "monthly" reads the
+            months of a year-by-month table. Dates become days of the year.
+        by: The columns that split a long table into series.
+        where: Keeps the rows in which each given column has a given value, or one of a list.
+        start: The first calendar year to keep.
+        end: The last calendar year to keep.
+        sheet: The sheet of a workbook.
+        missing: Further marks for a missing value. "none" keeps numbers such as -999.
+        decimal: The decimal mark, "." or ",".
+        dayfirst: Whether 01/02/2024 is 1 February.
+        encoding: The encoding of a text file.
+        repeats: How to merge rows at the same time: "mean", "first", "last", "min" or "max".
+        chunks: Dask chunks, which keep a NetCDF variable on disk until it is used.
+
+    Returns:
+        float64 values with NaN for gaps. `time` is the last dimension, sorted and in years.
+        `attrs` holds `source`, `checksum`, `units` if known, and `reading`, which says what was
+        read and what was left out.
+
+    Raises:
+        InputError: If the input is unreadable or ambiguous. The message names the remedy.
+
+    Example:
+        >>> load("nile", start=1900).sizes["time"]
+        71
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"source is a {type(source).__name__}; give a path or {listing(BUNDLED)}")
+    options = Options(
+        time=as_list(time),
+        value=as_list(value),
+        by=as_list(by),
+        where={} if where is None else where,
+        start=start,
+        end=end,
+        sheet=sheet,
+        missing=[str(mark).strip() for mark in as_list(missing)],
+        decimal=decimal,
+        dayfirst=dayfirst,
+        encoding=encoding,
+        repeats=repeats,
+        chunks=chunks,
+    )
+    name = "standard input" if source == "-" else Path(source).name
+    try:
+        content, checksum = _open(source)
+        if source in BUNDLED:
+            options = replace(options, encoding="utf-8")
+        series = _read(content, options)
+    except InputError as error:
+        raise InputError(f"{name if source == '-' else source}: {error}") from error.__cause__
+    if source in _BUNDLED_UNITS:
+        series.attrs["units"] = _BUNDLED_UNITS[name]
+    series["time"].attrs = dict(CALENDAR_YEARS)
+    return series.assign_attrs(source=name, checksum=checksum)
+
+
+def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:
+    """Return the bytes, or the path of a NetCDF file, which may exceed memory; and a checksum."""
+    try:
+        if source == "-":
+            content = _read_limited(sys.stdin.buffer)
+        elif source in BUNDLED:
+            content = files("trendscan.datasets").joinpath(f"{source}.csv").read_bytes()
+        else:
+            path = Path(source).expanduser()
+            with path.open("rb") as file:
+                if path.is_file() and file.peek(4).startswith(netcdf.SIGNATURES):
+                    return path.resolve(), hashlib.file_digest(file, "sha256").hexdigest()
+                _check_bytes(path.stat().st_size)
+                content = _read_limited(file)
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"no such file; give a path or one of {listing(BUNDLED)}") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot be read ({getattr(error, 'strerror', error)})") from error
+    return content, hashlib.sha256(content).hexdigest()
+
+
+def _read_limited(stream: BinaryIO) -> bytes:
+    content = stream.read(limits.FILE_BYTES + 1)
+    _check_bytes(len(content))
+    if not content:
+        raise InputError("it is empty")
+    return content
+
+
+def _check_bytes(size: int) -> None:
+    limits.check_size(size, limits.FILE_BYTES, "bytes", "split it, or convert it to a NetCDF file")
+
+
+def _read(content: bytes | Path, options: Options) -> xr.DataArray:
+    notes: list[str] = []
+    if isinstance(content, Path) or content.startswith(netcdf.SIGNATURES):
+        series, columns = netcdf.read_netcdf(content, options, notes)
+    elif options.chunks is not None:
+        raise InputError("chunks= (--chunks) is for NetCDF files, and this is not one")
+    else:
+        table = read_table(content, options)
+        series, columns = to_series(table, options)
+        notes = table.notes
+    notes = list(dict.fromkeys(notes))
+    notes[8:] = [f"and {len(notes) - 8} more such notes"] * (len(notes) > 8)
+    return series.assign_attrs(reading="; ".join([f"{columns}, {_extent(series)}", *notes]))
+
+
+def _extent(series: xr.DataArray) -> str:
+    times = series["time"].to_numpy()
+    period = f"{_time_label(times, 0)} to {_time_label(times, -1)}"
+    batch = f"{series.size // len(times):,} series, " if series.ndim > 1 else ""
+    if series.chunks is not None:
+        return f"{period}: {batch}{counted(len(times), 'time')}, read as needed"
+    known = ~np.isnan(series.to_numpy())
+    count, empty = int(known.sum()), int((~known.any(axis=-1)).sum())
+    if not count:
+        raise InputError(f"{series.name!r} holds no values; choose another value= (--value)")
+    gaps = series.size - count - empty * len(times)
+    extent = f"{period}: {batch}{counted(count, 'value')}, {counted(gaps, 'gap')}"
+    return extent + (f", {empty:,} series empty" if empty else "")
+
+
+def _time_label(times: np.ndarray, place: int) -> str:
+    if times.dtype.kind == "i":
+        return str(times[place])
+    if not np.allclose(12 * times, np.round(12 * times), rtol=0, atol=1e-9):
+        return f"{times[place]:.3f}"
+    year, month = divmod(round(12 * times[place]), 12)
+    return f"{year}-{month + 1:02}"

@@ -1,0 +1,121 @@
+"""Cells as numbers: decimal marks, thousands and marks for missing values."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from trendscan.io.options import counted
+from trendscan.io.table import Table
+
+GAP_MARKS = ["", "NA", "NaN", "nan", "N/A", "#N/A", "-", "***", "****"]
+GAP = re.compile(r"[-*.?\u2013\u2014]*|#?n[/.]?[ad]\.?|-?nan|null|none|missing", re.I)
+NUMBER = re.compile(
+    r"[-+\u2212\u2013]?(\d{1,3}([ ,.'\u2019\xa0\u202f]\d{3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)"
+    r"([eE][-+]?\d+)?"
+)
+# 1,234 and 1.234 may each be about one or about a thousand.
+EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
+}
+_TYPOGRAPHY = str.maketrans("\u2212\u2013", "--", " '\u2019\xa0\u202f")
+_NINES = [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999, 9999, 9999.9, 99999, 999999]
+_SENTINELS = [*_NINES, *(-nines for nines in _NINES), -9.99, -9.999, -32768, 1e20, -1e30, 1e30]
+_DECLARED = re.compile(r"missing(?:[ _]?(?:values?|data))?\s*[:=]\s*(-?\d+(?:\.\d+)?)", re.I)
+
+
+def decimal_mark(cells: list[str]) -> str | None:
+    """Return the decimal mark that some cells show beyond doubt, if they show only one."""
+    marks = set()
+    for cell in cells:
+        found = re.findall("[.,]", cell)
+        if found and NUMBER.fullmatch(cell) and not EITHER_MARK.fullmatch(cell):
+            repeated = found.count(found[-1]) > 1
+            marks.add({".": ",", ",": "."}[found[-1]] if repeated else found[-1])
+    return marks.pop() if len(marks) == 1 else None
+
+
+def to_number(text: str, decimal: str | None) -> float | None:
+    """Read one cell, or return None if it is not clearly a number."""
+    if re.fullmatch(r"[-+]?inf(inity)?", text, re.I):
+        return float(text)
+    if not NUMBER.fullmatch(text):
+        return None
+    text = text.translate(_TYPOGRAPHY)
+    if decimal and _GROUPED[decimal].fullmatch(text):
+        text = text.replace("," if decimal == "." else ".", "")
+    elif "," in text and EITHER_MARK.fullmatch(text):
+        return float(text.replace(",", ".")) if decimal else None
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def is_gap(text: str, missing: list[str]) -> bool:
+    """Say whether a cell is a usual mark for a missing value, or one of the caller's."""
+    return text in missing or GAP.fullmatch(text) is not None
+
+
+def read_numbers(table: Table, column: int, missing: list[str]) -> np.ndarray:
+    """Return a column as finite floats, with NaN for marks in text."""
+    cells = table.cells[column]
+    if cells.dtype.kind in "iufb":
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+    else:
+        codes, distinct = pd.factorize(cells)
+        texts = [str(cell).strip() for cell in distinct]
+        decimal = table.decimal or decimal_mark(texts)
+        numbers = [np.nan if is_gap(text, missing) else to_number(text, decimal) for text in texts]
+        if None in numbers:
+            first = numbers.index(None)
+            raise table.complaint(
+                cells[codes == first],
+                "whose decimal mark is unclear; set decimal= (--decimal) to ',' or '.'"
+                if NUMBER.fullmatch(texts[first])
+                else "which is text, not a number; correct it, list it in missing= (--missing) "
+                "or choose another column with value= (--value)",
+            )
+        values = np.array([*numbers, np.nan])[codes]
+    infinite = np.isinf(values) & ~np.isin(values, _numeric(missing))
+    if infinite.any():
+        raise table.complaint(
+            cells[infinite], "which is infinite; correct it or list it in missing= (--missing)"
+        )
+    return values
+
+
+def _numeric(missing: list[str]) -> list[float]:
+    return [number for mark in missing if (number := to_number(mark, ".")) is not None]
+
+
+def mask_sentinels(
+    values: np.ndarray, missing: list[str], notes: list[str], preamble: str = ""
+) -> np.ndarray:
+    """Turn stated missing values into NaN, and the likes of -999 if far from the other values."""
+    marks = _numeric(missing)
+    if "none" not in missing:
+        marks += _numeric(_DECLARED.findall(preamble))
+        suspect = np.isin(values, _SENTINELS + marks)
+        others = values[~suspect & ~np.isnan(values)]
+        for sentinel in np.setdiff1d(values[suspect], marks):
+            if _stands_apart(sentinel, others):
+                marks.append(sentinel)
+            elif sentinel <= -99.9 or not others.size or sentinel > others.max() * 1.5:
+                notes.append(f"kept {sentinel:g} as a real value; missing= (--missing) drops it")
+    masked = np.isin(values, marks)
+    for mark, count in zip(*np.unique(values[masked], return_counts=True), strict=True):
+        notes.append(f"{mark:g} read as missing in {counted(count, 'cell')}")
+    return np.where(masked, np.nan, values)
+
+
+def _stands_apart(sentinel: float, others: np.ndarray) -> bool:
+    if not others.size:
+        return sentinel < 0
+    low, high = float(others.min()), float(others.max())
+    if sentinel < 0:
+        return low - sentinel > max((high - low) / 2 if low < 0 else 0, -sentinel / 3)
+    # Large positive values are often real (a flood, a count), so they must stand further out.
+    return sentinel - high > max(5 * (high - low), sentinel / 2)

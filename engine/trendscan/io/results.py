@@ -1,0 +1,164 @@
+"""Results to files, and back from the formats that keep everything."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.io.atomic import PathLike, replacing
+from trendscan.io.export import to_table, write_csv, write_parquet, write_xlsx
+
+__all__ = ["check_format", "open_result", "save", "to_json", "to_table"]
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "trendscan_format"
+
+
+def save(result: xr.Dataset, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Write a result atomically, in the format that the extension names.
+
+    Args:
+        result: What an analysis returned.
+        path: A file ending in .nc or .json, which `open_result` reads back, or in .csv, .xlsx
+            or .parquet.
+        inputs: Files that must not be replaced.
+
+    Raises:
+        InputError: If the format is unknown or too small, or the file cannot be written.
+    """
+    check_format(path)
+    if not isinstance(result, xr.Dataset):
+        raise InputError(f"result is a {type(result).__name__}; pass an xarray Dataset")
+    with replacing(path, inputs) as draft:
+        _WRITERS[draft.suffix.lower()](result, draft)
+
+
+def check_format(path: PathLike) -> None:
+    """Refuse a path whose extension names no format that `save` writes."""
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise InputError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
+
+
+def open_result(path: PathLike) -> xr.Dataset:
+    """Open a result that `save` wrote as NetCDF or JSON.
+
+    Raises:
+        InputError: If the file is not such a result, or is in a newer format.
+    """
+    file = Path(path).expanduser()
+    reader = {".nc": _read_netcdf, ".json": _read_json}.get(file.suffix.lower())
+    if reader is None:
+        raise InputError(f"cannot open {path}: only results saved as .nc or .json open again")
+    try:
+        return reader(file)
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot open {path}: {getattr(error, 'strerror', error)}") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise InputError(f"cannot open {path}: damaged, or not a trendscan result") from error
+
+
+def to_json(result: xr.Dataset) -> str:
+    """Return a result as strict JSON: NaN is null, infinities are "Infinity" and "-Infinity"."""
+    document = {
+        _VERSION_KEY: FORMAT_VERSION,
+        "attrs": _encode_attrs(result.attrs),
+        "coords": {name: _encode(array) for name, array in result.coords.items()},
+        "data_vars": {name: _encode(array) for name, array in result.data_vars.items()},
+    }
+    return json.dumps(document, allow_nan=False)
+
+
+def _encode(array: xr.DataArray) -> dict[str, Any]:
+    values = array.to_numpy()
+    cells = values.astype(str if values.dtype.kind in "MmS" else object)
+    if values.dtype.kind == "f":
+        cells[np.isnan(values)] = None
+        cells[np.isposinf(values)] = "Infinity"
+        cells[np.isneginf(values)] = "-Infinity"
+    return {
+        "dims": array.dims,
+        "shape": array.shape,
+        "dtype": "str" if values.dtype.kind in "US" else values.dtype.name,
+        "attrs": _encode_attrs(array.attrs),
+        "data": cells.tolist(),
+    }
+
+
+def _decode(entry: dict[str, Any]) -> xr.Variable:
+    values = np.array(entry["data"], dtype=entry["dtype"]).reshape(entry["shape"])
+    return xr.Variable(entry["dims"], values, _decode_attrs(entry["attrs"]))
+
+
+def _native(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {key: item.tolist() if hasattr(item, "tolist") else item for key, item in attrs.items()}
+
+
+def _encode_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    # Attributes have no dtype, so a tag tells the number NaN from the text "nan".
+    return {
+        key: {"float": str(item)} if isinstance(item, float) and not math.isfinite(item) else item
+        for key, item in _native(attrs).items()
+    }
+
+
+def _decode_attrs(attrs: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: float(item["float"]) if isinstance(item, dict) else item for key, item in attrs.items()
+    }
+
+
+def _check_version(version: Any) -> None:
+    if version is None:
+        raise InputError("it is not a trendscan result; ts.load reads data files")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"it has format version {version}, and this trendscan reads up to {FORMAT_VERSION}; "
+            "upgrade trendscan"
+        )
+
+
+def _write_json(result: xr.Dataset, path: Path) -> None:
+    path.write_text(to_json(result) + "\n", encoding="utf-8")
+
+
+def _read_json(path: Path) -> xr.Dataset:
+    document = json.loads(path.read_bytes())
+    _check_version(document.get(_VERSION_KEY))
+    return xr.Dataset(
+        {name: _decode(entry) for name, entry in document["data_vars"].items()},
+        {name: _decode(entry) for name, entry in document["coords"].items()},
+        _decode_attrs(document["attrs"]),
+    )
+
+
+def _write_netcdf(result: xr.Dataset, path: Path) -> None:
+    stamped = result.drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
+    try:
+        stamped.to_netcdf(path, engine="netcdf4")
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"cannot write this result as NetCDF ({error}); try .json") from error
+
+
+def _read_netcdf(path: Path) -> xr.Dataset:
+    # Units such as "days" describe plain numbers here, not dates.
+    with xr.open_dataset(
+        path, engine="netcdf4", decode_times=False, decode_timedelta=False
+    ) as file:
+        _check_version(file.attrs.pop(_VERSION_KEY, None))
+        result = file.load().drop_encoding()
+    result.attrs = _native(result.attrs)
+    return result
+
+
+_WRITERS: dict[str, Callable[[xr.Dataset, Path], None]] = {
+    ".nc": _write_netcdf,
+    ".csv": write_csv,
+    ".xlsx": write_xlsx,
+    ".parquet": write_parquet,
+    ".json": _write_json,
+}

@@ -1,0 +1,89 @@
+"""A table as read from any format, and what its column names mean."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from trendscan.errors import InputError
+from trendscan.io.options import Column, listing
+
+# Patterns are searched in names that have been through `plain`.
+YEAR = re.compile(r"\b(years?|yr|yyyy|\w*jahr|annee|ano|anno|aa?r|jaar|rok)\b|^(ad|winter|season)$")
+TIME = re.compile(r"\b(time|date|datetime|timestamp|\w*datum|zeit|tid|fecha|period|month)\b")
+MONTH = re.compile(r"^(month|mon|mo|mn|mm|monat|mois|mes|maand)$")
+DAY = re.compile(r"^(day|dd|dy|da|tag|jour|dia|dag)$")
+DAY_OF_YEAR = re.compile(r"\b(doy|jultag|yday|day of (the )?year|julian day)\b")
+STATION = re.compile(
+    r"^(stations?|stn|site|location|stasjon|lake|entity|country|region|series)"
+    r"( ?(id|name|code|no|nr|abbr))?$|^(pep|s) id$"
+)
+PHASE = re.compile(r"^(bbch|(pheno)?phase( id)?|species( id)?|objekt id)$")
+POSITION = re.compile(r"^(lat|latitude|lon|long|longitude|alt|altitude|elevation( in meters)?)$")
+MAIN_VALUE = re.compile(r"^(value|average|anomaly)$")
+ANCILLARY = re.compile(
+    r"\b(id|code|flag|qb|qc|qn|quality|qualitaetsniveau|unc|uncertainty|sigma|sdev|stderr|error"
+    r"|confidence|ci|coverage|fraction of area|lowess|smoothed|decimal|notes?|comments?)\b"
+    r"|^(lower|upper)( bound| limit)?$|^(index|row|no|nr|)$"
+)
+
+
+def plain(name: str) -> str:
+    """Reduce a name to lower-case words without accents."""
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    return " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", letters)))
+
+
+@dataclass
+class Table:
+    """Rows of a file.
+
+    Attributes:
+        cells: Columns numbered from 0, indexed by the line each row came from.
+        header: The columns' names, or None if the file gives none.
+        decimal: The decimal mark, if the file or the caller settles it.
+        preamble: The text above the table.
+        notes: What has been left out or assumed so far.
+    """
+
+    cells: pd.DataFrame
+    header: list[str] | None
+    decimal: str | None = None
+    preamble: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def name(self, column: int) -> str:
+        """Return a column's name, or its position if it has none."""
+        return (self.header[column] if self.header else "") or f"column {column + 1}"
+
+    def named(self, pattern: re.Pattern[str]) -> list[int]:
+        """Return the columns whose names match."""
+        return [i for i, name in enumerate(self.header or []) if pattern.search(plain(name))]
+
+    def choices(self, columns: list[int] | None = None) -> str:
+        """List columns by position and name."""
+        return listing(f"{i + 1} {self.name(i)!r}" for i in columns or self.cells.columns)
+
+    def find(self, wanted: Column, option: str) -> int:
+        """Return the column that an option gives by name, in any case, or by position from 1."""
+        text, columns = str(wanted).strip(), list(self.cells.columns)
+        if text.isdecimal() and 1 <= int(text) <= len(columns):
+            return int(text) - 1
+        matches = [i for i in columns if self.name(i) == text] or [
+            i for i in columns if plain(self.name(i)) == plain(text)
+        ]
+        if len(matches) > 1:
+            matches = [i for i in matches if self.cells[i].dtype.kind in "if"] or matches
+        if len(matches) == 1:
+            return matches[0]
+        problem = "names several columns; give a position" if matches else "is not a column; choose"
+        raise InputError(
+            f"{option}= (--{option}) {wanted!r} {problem} from {self.choices(matches)}"
+        )
+
+    def complaint(self, cells: pd.Series, problem: str) -> InputError:
+        """Return an error that points to the first of some bad cells."""
+        text = "an empty cell" if pd.isna(cells.iloc[0]) else repr(str(cells.iloc[0])[:60])
+        name = self.name(self.cells.columns.get_loc(cells.name))
+        return InputError(f"line {cells.index[0]} has {text} in {name!r}, {problem}")
