@@ -17,7 +17,7 @@ def dates_to_years(dates: Any) -> np.ndarray:
     year + (month - 1) / 12, so that months are evenly spaced. Anything finer gives the year
     plus the share of it that has passed.
     """
-    index = dates if hasattr(dates, "dayofyear") else pd.DatetimeIndex(dates)
+    index = dates if hasattr(dates, "calendar") else pd.DatetimeIndex(dates)
     year = np.asarray(index.year, np.int64)
     distinct = index.nunique()
     if len(np.unique(year)) == distinct:
@@ -26,11 +26,15 @@ def dates_to_years(dates: Any) -> np.ndarray:
     if len(np.unique(months)) == distinct:
         return months / 12
     seconds = 3600 * np.asarray(index.hour) + 60 * np.asarray(index.minute)
-    days = np.asarray(index.dayofyear) - 1 + (seconds + np.asarray(index.second)) / 86400
-    return year + days / _days_in_year(index)
+    day, days_in_year = _day_and_year_length(index)
+    return year + (day - 1 + (seconds + np.asarray(index.second)) / 86400) / days_in_year
 
 
-def _days_in_year(index: Any) -> np.ndarray:
-    if hasattr(index, "calendar"):  # model calendars have years of 360, 365 or 366 days
-        return np.asarray(index.to_series().to_xarray().dt.days_in_year)
-    return 365 + np.asarray(index.is_leap_year)
+def _day_and_year_length(index: Any) -> tuple[np.ndarray, np.ndarray]:
+    if not hasattr(index, "calendar"):
+        return np.asarray(index.day_of_year), 365 + np.asarray(index.is_leap_year)
+    # Model calendars have years of 360, 365 or 366 days.
+    firsts = {date.year: date.replace(month=12, day=1) for date in index}
+    lengths = {year: first.dayofyr + first.daysinmonth - 1 for year, first in firsts.items()}
+    days = np.array([date.dayofyr for date in index])
+    return days, np.array([lengths[date.year] for date in index])

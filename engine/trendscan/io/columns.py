@@ -89,12 +89,12 @@ def time_column(table: Table) -> int:
         if _holds_values(cells[column]):
             return column
     keys = [i for kind in (names.STATION, names.ANCILLARY) for i in table.named(kind)]
+    unnamed = [i for i in cells if not (table.header and table.header[i])]
     for column in cells:
-        unnamed = table.name(column).startswith("column ")
-        if (unnamed or column not in keys) and _holds_times(cells[column], 0.8 if column else 0.5):
-            is_number = cells[column].dtype.kind in "iuf"
-            if not (is_number and column and cells[column].max() < 1500):
-                return column
+        # Flows and counts also run to hundreds, so a record that ends early needs a named column.
+        recent = cells[column].dtype.kind not in "iuf" or cells[column].max() >= 1500
+        if (column in unnamed or column not in keys) and recent and _holds_times(cells[column]):
+            return column
     raise InputError(
         "this is not a time series: no column holds years or dates. If one does, "
         f"choose it with time= (--time) from {table.choices()}"
@@ -127,7 +127,10 @@ def check_one_phase(table: Table, keys: list[int]) -> None:
         cells = table.cells[column]
         if column in keys or cells.nunique() < 2:
             continue
-        if not keys or cells.groupby([table.cells[key].to_numpy() for key in keys]).nunique().max() > 1:
+        if (
+            not keys
+            or cells.groupby([table.cells[key].to_numpy() for key in keys]).nunique().max() > 1
+        ):
             raise InputError(
                 f"{table.name(column)} mixes {listing(cells.dropna().unique(), 12)} in one series; "
                 "keep one with where= (--where), or split with by= (--by) "

@@ -10,16 +10,14 @@ import numpy as np
 from trendscan.errors import InputError
 from trendscan.io import limits
 from trendscan.io.dates import is_date, is_time
+from trendscan.io.lines import COMMENTS, SMALLER, Lines
 from trendscan.io.numbers import EITHER_MARK, GAP, NUMBER, decimal_mark
 from trendscan.io.options import counted
-from trendscan.io.rows import SMALLER, fit_header, parse_rows, split_row
+from trendscan.io.rows import fit_header, parse_rows, split_row
 from trendscan.io.table import TIME, YEAR, Table, plain
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_COMMENTS = ("#", "%", "!", "//", '"#')
 _SAMPLE_ROWS = 40
-_DIGIT = re.compile(r"\d")
-_QUOTED_CELL = re.compile(r'(?<![^\n,;\t])"(?:[^"]|""){0,2000}"(?![^\n,;\t])')
 
 
 class NoTableError(InputError):
@@ -38,67 +36,42 @@ class _Layout:
     def is_row(self, line: str) -> bool:
         """Tell data from titles and footers, which may also start with a year."""
         cells = split_row(line, self.separator)
-        if len(cells) <= self.anchor or line.lstrip().startswith(_COMMENTS):
+        if len(cells) <= self.anchor or line.lstrip().startswith(COMMENTS):
             return False
         key, others = cells[self.anchor], cells[: self.anchor] + cells[self.anchor + 1 :]
         if _words(others) > self.words + 1:
             return False
         if self.width == 1 or any(map(_is_datum, others)):
             # A mistyped time still makes a row, so that it is refused and not dropped.
-            return _is_datum(key) or (key[:1].isdigit() and len(key) < 12)
+            return _is_datum(key) or sum(map(str.isdigit, key)) > len(key) / 2
         return is_time(key) and len(cells) >= self.width and not re.fullmatch(r"\d{4}-\d{4}", key)
 
 
 def read_text(text: str, decimal: str | None) -> Table:
     """Read the table in a text, leaving out titles, comments, repeated headers and footers."""
-    lines = _lines(text)
-    # Blank lines and most repeated headers have no digits.
-    numbered = [
-        i
-        for i, line in enumerate(lines)
-        if _DIGIT.search(line) and not line.lstrip().startswith(_COMMENTS)
-    ]
+    lines = Lines(text)
+    numbered = lines.with_numbers()  # blank lines and most repeated headers have none
     layout = _layout(_sample(lines, numbered))
     header_line, header, rows = _locate(lines, numbered, layout)
     sample = [split_row(line, layout.separator) for line in _sample(lines, rows)]
     decimal = decimal or _decimal(sample, layout.separator)
-    cells = parse_rows(
-        [lines[i] for i in rows], np.array(rows) + 1, layout.separator, sample, decimal
-    )
-    above, below = lines[: rows[0]], lines[rows[-1] + 1 :]
-    table = Table(cells, header, decimal, "\n".join(above))
+    cells = parse_rows(lines, rows, layout.separator, sample, decimal)
+    table = Table(cells, header, decimal, "\n".join(lines[i] for i in range(min(rows[0], 500))))
     fit_header(table)
-    for place, skipped in (
-        ("between the header and the rows", above[header_line + 1 :] if header else []),
-        ("among the rows", [lines[i] for a, b in _jumps(rows) for i in range(a + 1, b)]),
-        ("below the table", below),
+    skipped = lines.lengths > 0
+    skipped[rows] = skipped[: header_line + 1 if header else rows[0]] = False
+    prose = np.array([i for i in np.flatnonzero(skipped).tolist() if re.search(r"\w", lines[i])])
+    for place, count in (
+        ("under the header", np.sum(prose < rows[0])),
+        ("among the rows", np.sum((prose > rows[0]) & (prose < rows[-1]))),
+        ("below the table", np.sum(prose > rows[-1])),
     ):
-        if count := sum(bool(re.search(r"\w", line)) for line in skipped):
-            table.notes.append(f"left out {counted(count, 'line')} of text {place}")
+        if count:
+            table.notes.append(f"left out {counted(int(count), 'line')} of text {place}")
     return table
 
 
-def _lines(text: str) -> list[str]:
-    text = text.lstrip("\ufeff").rstrip("\x1a\0")
-    if "\0" in text:
-        raise InputError("this is not a text table; if it is, set encoding= (--encoding)")
-    if "\r" in text:
-        text = re.sub(r"\r\r?\n?", "\n", text) if "\r\r\n" in text else text
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    limits.check_size(text.count("\n"), limits.TABLE_LINES, "lines", SMALLER)
-    lines = text.split("\n")
-    if '"' in text and any(line.count('"') % 2 for line in lines):
-        lines = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n")
-    longest = max(map(len, lines))
-    limits.check_size(longest, 25 * limits.TABLE_COLUMNS, "characters in a line", SMALLER)
-    return lines
-
-
-def _jumps(rows: list[int]) -> list[tuple[int, int]]:
-    return [(rows[i], rows[i + 1]) for i in np.flatnonzero(np.diff(rows) > 1)]
-
-
-def _sample(lines: list[str], rows: list[int]) -> list[str]:
+def _sample(lines: Lines, rows: np.ndarray) -> list[str]:
     # An odd step meets both kinds of row in tables where they alternate.
     return [lines[i] for i in rows[:: len(rows) // _SAMPLE_ROWS | 1]]
 
@@ -164,30 +137,24 @@ def _names(line: str, layout: _Layout) -> list[str]:
 
 
 def _locate(
-    lines: list[str], numbered: list[int], layout: _Layout
-) -> tuple[int, list[str] | None, list[int]]:
-    """Return the header's line and names, and the lines that hold rows."""
-    start = next((k for k, i in enumerate(numbered) if layout.is_row(lines[i])), None)
-    if start is None:
-        raise NoTableError("found no rows with a time and a value")
-    # Metadata such as "Station,1234" passes for a row, but a header soon follows it.
-    first = numbered[start]
+    lines: Lines, numbered: np.ndarray, layout: _Layout
+) -> tuple[int, list[str] | None, np.ndarray]:
+    """Return the header's line (or -1) and names, and the lines that hold rows."""
+    first = next((int(i) for i in numbered[:10_000] if layout.is_row(lines[i])), None)
+    if first is None:
+        raise NoTableError("this is not a time series: no row has both a time and a value")
     header_line = _header_line(lines, first, layout)
     header = _names(lines[header_line], layout) if header_line >= 0 else None
-    rows = (
-        [i for i in numbered[start:] if i > header_line] if header_line >= 0 else numbered[start:]
-    )
-    if header and _DIGIT.search(lines[header_line]):
-        repeated = "".join(lines[header_line].split())
-        rows = [i for i in rows if "".join(lines[i].split()) != repeated]
-    if layout.width == 1:
-        return header_line, header, rows
-    for end in (0, -1):
-        for _ in range(min(len(rows), 1000)):
-            if _is_outer_row(lines[rows[end]], layout, is_first=end == 0 and not header):
-                break
-            rows.pop(end)
-    if not rows:
+    rows = numbered[numbered >= max(first, header_line + 1)]
+    if header_line in numbered:
+        alike = rows[lines.lengths[rows] == lines.lengths[header_line]]
+        rows = rows[~np.isin(rows, [i for i in alike if lines[i] == lines[header_line]])]
+    if layout.width > 1:
+        while rows.size and not _is_outer_row(lines[rows[0]], layout, is_first=not header):
+            rows = rows[1:]
+        while rows.size and not _is_outer_row(lines[rows[-1]], layout, is_first=False):
+            rows = rows[:-1]
+    if not rows.size:
         raise NoTableError("found no rows under the header")
     return header_line, header, rows
 
@@ -204,9 +171,10 @@ def _is_outer_row(line: str, layout: _Layout, is_first: bool) -> bool:
     return layout.separator != " " and (is_time(key) or lost_time)
 
 
-def _header_line(lines: list[str], first: int, layout: _Layout) -> int:
+def _header_line(lines: Lines, first: int, layout: _Layout) -> int:
     """Return the nearest line that names a time column, or else the line above the first row."""
     above = [i for i in range(first - 1, max(first - 60, -1), -1) if re.search(r"\w", lines[i])]
+    # Metadata such as "Station,1234" passes for a row, but a header soon follows it.
     below = range(first, min(first + 30, len(lines)))
     if year_columns(_names(lines[first], layout)):
         return first
@@ -219,9 +187,10 @@ def _header_line(lines: list[str], first: int, layout: _Layout) -> int:
             if rows_passed > (2 if unnamed < 0 or layout.anchor else 0):
                 break
             continue
-        is_comment = lines[i].lstrip().startswith(_COMMENTS)
+        is_comment = lines[i].lstrip().startswith(COMMENTS)
         filled = [name for name in names if name]
-        exact = layout.separator == " " or is_comment
+        # R quotes its names, and gives none to its row numbers.
+        exact = is_comment or (layout.separator == " " and not lines[i].startswith('"'))
         if (exact and len(names) != layout.width) or len(filled) < min(2, layout.width):
             continue
         if any(_names_time(name) for name in filled):

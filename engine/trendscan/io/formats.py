@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,7 @@ from trendscan.io.delimited import NoTableError, read_text
 from trendscan.io.options import Column, Options, listing
 from trendscan.io.table import Table
 
-# A short list, because a few station names are too little to tell similar code pages apart.
+# In order of preference: a few station names are too little text to rank encodings by language.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
@@ -53,7 +54,8 @@ def _decode(content: bytes, encoding: str | None) -> str:
             return content.decode(encoding)
         from charset_normalizer import from_bytes
 
-        return str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best() or "")
+        readings = from_bytes(content, steps=1, cp_isolation=_ENCODINGS, threshold=math.inf)
+        return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
 
 
 def _wanted(names: list[str], sheet: Column | None) -> list[str]:

@@ -52,6 +52,17 @@ def read_months(
     return years, mask_sentinels(values, missing, table.notes, table.preamble)
 
 
+def sums_up(months: np.ndarray, annual: np.ndarray) -> bool:
+    """Say whether an unnamed column is the mean or the total of the months beside it."""
+    complete = ~np.isnan(months.sum(axis=1) + annual)
+    if not complete.any():
+        return False
+    means, annual = months[complete].mean(axis=1), annual[complete]
+    # Allows for rounding, and for months weighted by their length.
+    slack = 0.05 * months[complete].std() + 0.01 * np.abs(means).mean() + 1e-9
+    return any(np.median(np.abs(annual / count - means)) <= slack for count in (1, 12))
+
+
 def unfinished(years: np.ndarray, months: np.ndarray, annual: np.ndarray) -> np.ndarray:
     """Flag annual values that are stated for a last year which lacks months."""
     known = ~np.isnan(months)

@@ -3,17 +3,15 @@
 import csv
 import io
 import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 
 from trendscan.errors import InputError
 from trendscan.io import limits
+from trendscan.io.lines import SMALLER, Lines
 from trendscan.io.numbers import GAP_MARKS, NUMBER
 from trendscan.io.table import Table
-
-SMALLER = "split the file, or convert it to NetCDF"
 
 
 def split_row(line: str, separator: str) -> list[str]:
@@ -28,14 +26,13 @@ def split_row(line: str, separator: str) -> list[str]:
 
 
 def parse_rows(
-    rows: list[str], lines: np.ndarray, separator: str, sample: list[list[str]], decimal: str | None
+    lines: Lines, rows: np.ndarray, separator: str, sample: list[list[str]], decimal: str | None
 ) -> pd.DataFrame:
-    """Return the cells of `rows`, indexed by `lines`. `sample` holds a few rows, split."""
+    """Return the cells of some lines, indexed by line from 1. `sample` holds a few, split."""
     if separator == " ":
-        rows = _filled_out(rows, lines)
-        width = len(split_row(rows[0], separator))
+        content, width = _filled_out(lines, rows)
     else:
-        width = max(row.count(separator) for row in rows) + 1
+        content, width = lines.join(rows), int(lines.count(separator)[rows].max()) + 1
     limits.check_size(width, limits.TABLE_COLUMNS, "columns", SMALLER)
     limits.check_size(len(rows) * width, limits.TABLE_CELLS, "cells", SMALLER)
     # "NA" is a gap among numbers, but may be a name among names.
@@ -44,7 +41,7 @@ def parse_rows(
     ruler = separator.join(["0" if i in numeric else '""' for i in range(width)])
     try:
         cells = pd.read_csv(
-            io.BytesIO("\n".join([ruler, *rows]).encode(errors="replace")),
+            io.BytesIO(f"{ruler}\n".encode() + content),
             sep=r"\s+" if separator == " " else separator,
             header=None,
             decimal="," if decimal == "," != separator else ".",
@@ -54,27 +51,29 @@ def parse_rows(
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,
-            float_precision="round_trip",
         )
-        return cells.iloc[1:].set_axis(lines)
+        return cells.iloc[1:].set_axis(rows + 1)
     except (ValueError, OverflowError) as error:
-        for line, row in zip(lines, rows, strict=True):
-            if row.count('"') % 2:
-                raise InputError(f"line {line} opens a quote that it never closes") from error
+        for row in rows[lines.count('"')[rows] % 2 == 1]:
+            raise InputError(f"line {row + 1} opens a quote that it never closes") from error
         raise InputError(f"cannot split the rows into columns ({str(error).strip()})") from error
 
 
-def _filled_out(rows: list[str], lines: np.ndarray) -> list[str]:
+def _filled_out(lines: Lines, numbers: np.ndarray) -> tuple[bytes, int]:
     """Give all blank-separated rows one width, since a blank cell would shift its neighbours."""
-    counts = [len(split_row(row, " ") if '"' in row else row.split()) for row in rows]
-    tally = Counter(counts)
-    if len(tally) == 1:
-        return rows
-    width = max(count for count, times in tally.items() if times >= max(tally.values()) / 10)
+    if lines.has_quotes:
+        counts = np.array([len(split_row(lines[i], " ")) for i in numbers])
+    else:
+        counts = lines.count_words()[numbers]
+    tally = np.bincount(counts)
+    width = int(np.flatnonzero(tally >= tally.max() / 10)[-1])
+    if tally[width] == len(numbers):
+        return lines.join(numbers), width
+    rows = [lines[i] for i in numbers]
     limits.check_size(len(rows) * width, limits.TABLE_CELLS, "cells", SMALLER)
-    ends = [cell.end() for cell in re.finditer(r"\S+", rows[counts.index(width)])]
+    ends = [cell.end() for cell in re.finditer(r"\S+", rows[np.argmax(counts == width)])]
     filled = list(rows)
-    for i in np.flatnonzero(np.array(counts) != width):
+    for i in np.flatnonzero(counts != width):
         cells = {cell.end(): cell[0] for cell in re.finditer(r"\S+", rows[i])}
         # Year-by-month tables end with an unfinished year, or interleave rows of coverage.
         is_monthly = width > 12 and (i == len(rows) - 1 or (counts[i], width) == (13, 14))
@@ -82,12 +81,20 @@ def _filled_out(rows: list[str], lines: np.ndarray) -> list[str]:
             filled[i] = " ".join(cells.get(end, '""') for end in ends)
         elif counts[i] == 1 or (is_monthly and counts[i] < width):
             filled[i] += ' ""' * (width - counts[i])
+        elif _ends_in_remark(list(cells.values()), width):
+            filled[i] = " ".join(list(cells.values())[:width])
         else:
             raise InputError(
-                f"line {lines[i]} has {counts[i]} cells where other rows have {width}; "
+                f"line {numbers[i] + 1} has {counts[i]} cells where other rows have {width}; "
                 "mark empty cells with NA, and quote names that hold spaces"
             )
-    return filled
+    return "\n".join(filled).encode(), width
+
+
+def _ends_in_remark(cells: list[str], width: int) -> bool:
+    """Say whether a full row of numbers is followed by words such as "Provisional"."""
+    has_words = [bool(re.search(r"[^\W\d_]{2}", cell)) for cell in cells]
+    return len(cells) > width and not any(has_words[:width]) and all(has_words[width:])
 
 
 def fit_header(table: Table) -> None:

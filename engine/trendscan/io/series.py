@@ -79,7 +79,8 @@ def _year_by_month(
         times = (12 * years[:, None] + np.arange(12)).ravel() / 12
         rows = np.repeat(np.arange(len(years)), 12)
         return Records(rows, times, by_month.reshape(-1, 1), ["monthly"], [axes.time])
-    chosen = months if keyword else [table.find(column, "value") for column in options.value]
+    every = months if table.header else list(table.cells.columns[1:])
+    chosen = every if keyword else [table.find(column, "value") for column in options.value]
     if annual is not None and not chosen:
         chosen = [annual]
         if table.header is None:
@@ -90,8 +91,14 @@ def _year_by_month(
             for i in chosen
         ]
     )
-    if annual in chosen:
-        partial = monthly.unfinished(years, by_month, values[:, chosen.index(annual)])
+    if annual is not None and annual in chosen:
+        stated = values[:, chosen.index(annual)]
+        if table.header is None and not options.value and not monthly.sums_up(by_month, stated):
+            raise InputError(
+                "14 unnamed columns, of which the last is not an annual mean or total; "
+                "choose with value= (--value): a position, 'monthly' or 'all'"
+            )
+        partial = monthly.unfinished(years, by_month, stated)
         if partial.any() and options.value:
             table.notes.append(f"{years[partial][0]} is incomplete but kept as stated")
         elif partial.any():
@@ -126,6 +133,7 @@ def _column_by_column(table: Table, axes: _Axes, filters: list[int], options: Op
         ]
         return _days(table, axes, read, labels)
     values = _numbers(table, chosen, options)
+    _refuse_serial_dates(table, chosen[0], values[:, 0], axes.years)
     day_counts = set(chosen) & set(table.named(names.DAY_OF_YEAR))
     if day_counts and dates.after_new_year(values[:, 0]).any():
         table.notes.append("these days straddle 1 January; count early ones on from 365")
@@ -137,6 +145,18 @@ def _column_by_column(table: Table, axes: _Axes, filters: list[int], options: Op
     days = dates.read_calendar(table, axes.years, calendar)
     years = dates_to_years(days.astype("datetime64[s]"))
     return Records(rows, years, values, labels, [axes.time, *calendar])
+
+
+def _refuse_serial_dates(table: Table, column: int, values: np.ndarray, years: np.ndarray) -> None:
+    # Spreadsheets count days from 1900, which would pass for a steep trend.
+    known = ~np.isnan(values)
+    if column in table.named(names.TIME) and known.any() and years.min() > 1902:
+        drift = 1900 + values[known] / 365.25 - years[known]
+        if (np.abs(drift - 0.5) < 1.5).all():
+            raise table.complaint(
+                table.cells[column][known],
+                "a spreadsheet's serial number for a date; format the column as dates",
+            )
 
 
 def _years_repeat(table: Table, axes: _Axes) -> bool:

@@ -1,0 +1,105 @@
+"""Saving results. Expected numbers are those put into the result."""
+
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import xarray as xr
+
+import trendscan as ts
+from trendscan.io import export, results
+from trendscan.io.atomic import replacing
+
+
+@pytest.fixture
+def result():
+    return xr.Dataset(
+        {
+            "log_evidence": (("station", "prior"), [[0.1, np.nan], [np.inf, -np.inf]]),
+            "n": ("station", [3, 4]),
+            "flagged": ("station", [True, False]),
+            "status": ("station", np.array(["", "too short"], object)),
+            "density": ("grid", np.array([0.1, 0.2, 0.7], "float32"), {"units": "days"}),
+            "threshold": 0.95,
+            "verdict": "rising",
+        },
+        {"station": ["=1+1", "<b>ü"], "lat": ("station", [46.5, 47.5]), "grid": [0, 0.5, 1]},
+        {"settings": '{"a": 1}', "seed": 7, "scale": 0.5, "rho": np.nan},
+    )
+
+
+@pytest.mark.parametrize("name", ["out.nc", "out.JSON"])
+def test_results_open_again_identical(tmp_path, result, name):
+    ts.save(result, tmp_path / name)
+    again = ts.open_result(tmp_path / name)
+    xr.testing.assert_identical(again, result)
+    for variable in ("n", "flagged", "density"):
+        assert again[variable].dtype == result[variable].dtype
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_json_is_strict(result):
+    json.loads(results.to_json(result), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize("name", ["out.nc", "out.json"])
+def test_newer_and_damaged_results_are_refused(tmp_path, result, monkeypatch, name):
+    with monkeypatch.context() as patch:
+        patch.setattr(results, "FORMAT_VERSION", 2)
+        ts.save(result, tmp_path / name)
+    with pytest.raises(ts.InputError, match=r"version 2.*upgrade"):
+        ts.open_result(tmp_path / name)
+    (tmp_path / name).write_text("[1")
+    with pytest.raises(ts.InputError, match="cannot open"):
+        ts.open_result(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "read"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
+def test_tables_do_not_cross_dimensions(tmp_path, result, name, read):
+    ts.save(result, tmp_path / name)
+    table = read(tmp_path / name)
+    assert len(table) == 1 + 2 + 3 + 2 * 2
+    assert table.n.dropna().tolist() == [3, 4]
+    assert table.station.dropna().iloc[0] == ("'=1+1" if name == "a.csv" else "=1+1")
+
+
+def test_workbook_keeps_text_as_text(tmp_path, result):
+    ts.save(result, tmp_path / "a.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "a.xlsx")
+    assert book.sheetnames == ["summary", "station", "grid", "station x prior", "about"]
+    assert (book["station"]["A2"].value, book["station"]["A2"].data_type) == ("=1+1", "s")
+
+
+def test_workbook_row_limit(tmp_path, result, monkeypatch):
+    monkeypatch.setattr(export, "XLSX_ROWS", 4)
+    with pytest.raises(ts.InputError, match="limit of 4 rows"):
+        ts.save(result, tmp_path / "a.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_inputs_are_never_replaced(tmp_path, result):
+    source = tmp_path / "in.csv"
+    source.write_text("data")
+    (tmp_path / "soft.csv").symlink_to(source)
+    (tmp_path / "hard.csv").hardlink_to(source)
+    for name in ("in.csv", "soft.csv", "hard.csv"):
+        with pytest.raises(ts.InputError, match="replace the input"):
+            ts.save(result, tmp_path / name, inputs=["-", source])
+    assert source.read_text() == "data"
+
+
+def test_failed_write_keeps_the_old_file(tmp_path):
+    target = tmp_path / "a.png"
+    target.write_text("old")
+    with pytest.raises(ts.InputError, match="No space"), replacing(target) as draft:
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.txt", "format"), ("no/a.csv", "does not exist")])
+def test_bad_output_paths(tmp_path, result, name, cause):
+    with pytest.raises(ts.InputError, match=cause):
+        ts.save(result, tmp_path / name)
