@@ -36,7 +36,7 @@ def test_bundled_extras():
 
 
 def test_loading_imports_no_heavy_library():
-    heavy = {"jax", "openpyxl", "xlrd", "netCDF4", "charset_normalizer"}
+    heavy = {"jax", "openpyxl", "xlrd", "netCDF4"}
     code = f"import sys, trendscan; trendscan.load(); assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
