@@ -1,0 +1,1 @@
+"""Inference on a grid: priors, likelihoods, transitions, the scan and its summaries."""

@@ -1,0 +1,22 @@
+"""One parameter's grid."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
+
+class Cells(NamedTuple):
+    """Each point stands for the cell between two successive edges."""
+
+    points: Float[ArrayLike, " cell"]
+    edges: Float[ArrayLike, " cell+1"]
+
+
+def cells_around(points: np.ndarray) -> Cells:
+    """Cells that meet midway between points; the end cells are as wide as their neighbours."""
+    if len(points) == 1:
+        return Cells(points, points + np.array([-1e-6, 1e-6]) * (abs(points[0]) or 1))
+    middles = (points[1:] + points[:-1]) / 2
+    ends = 2 * points[[0, -1]] - middles[[0, -1]]
+    return Cells(points, np.concatenate([ends[:1], middles, ends[1:]]))

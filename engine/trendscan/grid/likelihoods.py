@@ -1,0 +1,257 @@
+"""Observation models for `track`.
+
+Each argument is that parameter's grid: an increasing array, one number to hold the parameter
+fixed, or None for a default from the data. A missing observation has likelihood 1.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from trendscan import special
+from trendscan.errors import InputError
+from trendscan.grid.priors import Beta, PowerLaw, Prior, Uniform
+from trendscan.spec import (
+    CORRELATION,
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    REAL,
+    Domain,
+    Spec,
+    numbers,
+    static,
+)
+
+COUNT = Domain("whole numbers, 0 or more", lambda x: (x >= 0) & (x == np.round(x)))
+BINARY = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
+
+
+class Spread(NamedTuple):
+    """What default grids need to know of the data."""
+
+    low: float
+    high: float
+    mean: float
+    sd: float
+    jump_sd: float  # from successive changes, and so blind to slow movement
+
+
+class Parameter(NamedTuple):
+    domain: Domain
+    default_grid: Callable[[Spread], np.ndarray] | None
+    jeffreys: Prior | None
+
+
+def _locations(data: Spread) -> np.ndarray:
+    return np.linspace(data.low - data.sd, data.high + data.sd, 128)
+
+
+def _scales(data: Spread) -> np.ndarray:
+    return np.linspace(min(data.sd, data.jump_sd) / 5, 2.5 * data.sd, 64)
+
+
+def _rates(data: Spread) -> np.ndarray:
+    low, high = data.low - 4 * math.sqrt(data.low), data.high + 4 * math.sqrt(data.high + 1)
+    return np.linspace(max(low, 0), high, 201)
+
+
+CHANCE = Parameter(PROBABILITY, lambda _: np.arange(101) / 100, Beta(0.5, 0.5))
+RATE = Parameter(NON_NEGATIVE, _rates, PowerLaw(-0.5))
+LOCATION = Parameter(REAL, _locations, Uniform())
+SCALE = Parameter(POSITIVE, _scales, PowerLaw(-2))  # the joint Jeffreys prior with a location
+MEMORY = Parameter(CORRELATION, lambda _: np.linspace(-0.96, 0.96, 33), None)
+
+
+def log_chance_of_counts(successes: Array, failures: Array, p: Array) -> Array:
+    """The log probability of one sequence with these counts."""
+    return _times_log(successes, jnp.log(p)) + _times_log(failures, jnp.log1p(-p))
+
+
+def _times_log(count: Array, log_value: Array) -> Array:
+    return jnp.where(count == 0, 0, count * log_value)
+
+
+def _log_factorial(count: Array) -> Array:
+    return jax.lax.lgamma(count + 1)
+
+
+def _normal(value: Array, mean: Array, sd: Array) -> Array:
+    return special.normal_log_density((value - mean) * (1 / sd)) - jnp.log(sd)
+
+
+class Likelihood(Spec, ABC):
+    """To add one: declare its grids as fields, list them in `PARAMETERS`, give `log_density`."""
+
+    PARAMETERS: ClassVar[dict[str, Parameter]]
+    VALUES: ClassVar[Domain] = REAL
+    COMPANION: ClassVar[tuple[str, Domain] | None] = None  # a field with a value per observation
+
+    def __post_init__(self) -> None:
+        for name, parameter in self.PARAMETERS.items():
+            if getattr(self, name) is not None:
+                vars(self)[name] = _grid(self.named(name), getattr(self, name), parameter.domain)
+
+    def grids(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.PARAMETERS}
+
+    def with_grids(self, grids: dict[str, Any]) -> "Likelihood":
+        return self.replaced(**grids)
+
+    @abstractmethod
+    def log_density(self, value: Array, companion: Array) -> Array:
+        """log p(value | parameters), where the grids broadcast against each other."""
+
+
+def _grid(name: str, value: Any, domain: Domain) -> np.ndarray:
+    grid = np.atleast_1d(numbers(name, value, domain))
+    if grid.ndim > 1 or (np.diff(grid) <= 0).any():
+        raise InputError(f"{name} is not a grid; give one number or an increasing list.")
+    return grid
+
+
+class Bernoulli(Likelihood):
+    """Each value is 1 with chance `p`, and otherwise 0."""
+
+    p: Any = None
+    PARAMETERS: ClassVar = {"p": CHANCE}
+    VALUES: ClassVar = BINARY
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return log_chance_of_counts(value, 1 - value, self.p)
+
+
+class Binomial(Likelihood):
+    """Successes in `trials`: one number, or one per observation."""
+
+    p: Any = None
+    trials: Any = None
+    PARAMETERS: ClassVar = {"p": CHANCE}
+    VALUES: ClassVar = COUNT
+    COMPANION: ClassVar = ("trials", COUNT)
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        failures = companion - value
+        ways = _log_factorial(companion) - _log_factorial(value) - _log_factorial(failures)
+        return jnp.where(failures < 0, -jnp.inf, ways + log_chance_of_counts(value, failures, self.p))
+
+
+class Poisson(Likelihood):
+    """Counts with mean `rate`."""
+
+    rate: Any = None
+    PARAMETERS: ClassVar = {"rate": RATE}
+    VALUES: ClassVar = COUNT
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return _times_log(value, jnp.log(self.rate)) - self.rate - _log_factorial(value)
+
+
+class Gaussian(Likelihood):
+    """Normal values."""
+
+    mean: Any = None
+    sd: Any = None
+    PARAMETERS: ClassVar = {"mean": LOCATION, "sd": SCALE}
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return _normal(value, self.mean, self.sd)
+
+
+class GaussianErrors(Likelihood):
+    """Normal values with known standard `errors`, plus further scatter `sd` (none by default)."""
+
+    mean: Any = None
+    errors: Any = None
+    sd: Any = 0.0
+    PARAMETERS: ClassVar = {"mean": LOCATION, "sd": Parameter(NON_NEGATIVE, _scales, None)}
+    COMPANION: ClassVar = ("errors", POSITIVE)
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return _normal(value, self.mean, jnp.sqrt(companion**2 + self.sd**2))
+
+
+class Laplace(Likelihood):
+    """Density exp(-|value - mean| / scale) / (2 scale)."""
+
+    mean: Any = None
+    scale: Any = None
+    PARAMETERS: ClassVar = {"mean": LOCATION, "scale": SCALE}
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return -jnp.abs(value - self.mean) / self.scale - jnp.log(2 * self.scale)
+
+
+class StudentT(Likelihood):
+    """mean + scale * t, where t has `dof` degrees of freedom."""
+
+    mean: Any = None
+    scale: Any = None
+    dof: Any = 4.0
+    PARAMETERS: ClassVar = {
+        "mean": LOCATION,
+        "scale": SCALE,
+        "dof": Parameter(POSITIVE, lambda _: np.geomspace(1, 64, 7), None),
+    }
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        z = (value - self.mean) / self.scale
+        return special.student_log_density(z, self.dof) - jnp.log(self.scale)
+
+
+class AR1(Likelihood):
+    """value = mean + rho (previous - mean) + Normal(0, sd).
+
+    The first value, and the first after a gap, only condition the next. `mean` is by default
+    held at the mean of the data.
+    """
+
+    rho: Any = None
+    sd: Any = None
+    mean: Any = None
+    PARAMETERS: ClassVar = {
+        "rho": MEMORY,
+        "sd": SCALE,
+        "mean": Parameter(REAL, lambda data: np.array([data.mean]), Uniform()),
+    }
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return _normal(value, self.mean + self.rho * (companion - self.mean), self.sd)
+
+
+class Custom(Likelihood):
+    """Your own JAX log-density, `function(value, **parameters)`, with a grid for each parameter.
+
+    Example:
+        >>> Custom(lambda y, rate: jnp.log(rate) - rate * y, rate=[1, 2, 3]).grids()
+        {'rate': array([1., 2., 3.])}
+    """
+
+    function: Callable[..., Array] = static()
+    names: tuple[str, ...] = static()
+    values: tuple[Any, ...]
+    PARAMETERS: ClassVar = {}
+
+    def __init__(self, function: Callable[..., Array], **grids: Any) -> None:
+        if not callable(function) or not 1 <= len(grids) <= 3:
+            raise InputError("Custom needs a function and one to three grids, given by name.")
+        values = tuple(_grid(self.named(name), grid, REAL) for name, grid in grids.items())
+        vars(self).update(function=function, names=tuple(grids), values=values)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"function": self.function, **self.grids()}
+
+    def grids(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.values, strict=True))
+
+    def with_grids(self, grids: dict[str, Any]) -> Likelihood:
+        return self.replaced(values=tuple(grids[name] for name in self.names))
+
+    def log_density(self, value: Array, companion: Array) -> Array:
+        return self.function(value, **self.grids())

@@ -1,0 +1,125 @@
+"""The default comparison: each model's marginal likelihood at each node of rho."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from trendscan.marginal import regression, zellner
+from trendscan.marginal.noise import Record
+from trendscan.marginal.regression import EXACT_FIT, Fits, Line
+from trendscan.special import log_sum_exp
+
+
+class Nodes(NamedTuple):
+    """Values of rho, in chunks that are worked through one at a time to bound memory."""
+
+    decay: Float[Array, "chunk node"]
+    log_weight: Float[Array, "chunk node"]
+
+
+class Scores(NamedTuple):
+    """p(y, candidate, node | model) is `shares` times exp(`log_scale`)."""
+
+    shares: Float[Array, "candidate node"]
+    log_scale: Float[Array, " node"]
+    line: Line
+    fits: Fits
+    exact: Array
+
+    @property
+    def log_marginal(self) -> Float[Array, " node"]:
+        return jnp.log(self.shares.sum(0)) + self.log_scale
+
+
+def score_models(
+    record: Record,
+    nodes: Nodes,
+    factors: dict[int, zellner.Factor],
+    models: tuple[str, ...],
+    power: Any = 1,
+) -> list[Scores]:
+    """Score one chunk of nodes. `power` tempers the likelihood."""
+    line = regression.fit_record(record, nodes.decay)
+    candidates = regression.candidates_of(record, line, nodes.decay)
+    null = line.log_marginal(line.total, record.count, power) + nodes.log_weight
+
+    def score(model: str) -> Scores:
+        fits, columns = regression.fits_of(model, record, line, candidates), regression.columns_of(model)
+        if not columns:
+            return Scores(jnp.ones_like(fits.rss), null, line, fits, jnp.array(False))
+        unexplained = jnp.where(fits.admissible[:, None], fits.rss * (1 / line.total), 1)
+        shares, shift = zellner.candidate_factors(
+            factors[columns], unexplained, fits.admissible, columns
+        )
+        return Scores(shares, null + shift, line, fits, (unexplained.min(0) <= EXACT_FIT).any())
+
+    return [score(model) for model in models]
+
+
+def over_chunks(function: Callable[[Any], Any], chunks: Any) -> Any:
+    """`lax.map`, without the loop where there is one chunk."""
+    if len(jax.tree.leaves(chunks)[0]) > 1:
+        return jax.lax.map(function, chunks)
+    return jax.tree.map(lambda a: a[None], function(jax.tree.map(lambda a: a[0], chunks)))
+
+
+def log_marginals(
+    record: Record,
+    nodes: Nodes,
+    factors: dict[int, zellner.Factor],
+    models: tuple[str, ...],
+    power: Any = 1,
+) -> tuple[Float[Array, "model node"], Array]:
+    """log p(y, node | model) up to a shared constant, and whether any model fits exactly."""
+
+    def chunk(nodes: Nodes) -> tuple[Array, Array]:
+        scores = score_models(record, nodes, factors, models, power)
+        exact = jnp.stack([one.exact for one in scores]).any()
+        return jnp.stack([one.log_marginal for one in scores], 1), exact
+
+    terms, exact = over_chunks(chunk, nodes)
+    return terms.reshape(-1, len(models)).T, exact.any()
+
+
+def over_cases(function: Callable[..., Any], record: Record, *per_case: Any) -> Any:
+    """Map over [series, setting].
+
+    The record's leaves start with `series`, except those that all series share, which have no
+    such axis: work that depends on them alone is then done once. The other arguments start with
+    both axes, where one of length 1 is shared likewise.
+    """
+
+    def mapped(inner: Callable[..., Any], record_axes: Any) -> Callable[..., Any]:
+        def call(record: Record, *arguments: Any) -> Any:
+            size = max(len(leaf) for leaf in jax.tree.leaves(arguments))
+            size = size if record_axes is None else len(record.values)
+            axes = jax.tree.map(lambda a: None if len(a) == 1 else 0, arguments)
+            arguments = jax.tree.map(lambda a: a[0] if len(a) == 1 else a, arguments)
+            return jax.vmap(inner, (record_axes, *axes), axis_size=size)(record, *arguments)
+
+        return call
+
+    own_times = 0 if record.time.ndim == 2 else None
+    return mapped(mapped(function, None), Record(own_times, 0, own_times, own_times))(  # type: ignore[arg-type]
+        record, *per_case
+    )
+
+
+def compare_models(
+    record: Record,
+    nodes: Nodes,
+    factors: dict[int, zellner.Factor],
+    power: Array,
+    models: tuple[str, ...],
+) -> dict[str, Array]:
+    """Kernel: `log_marginal` [series, setting, model], and `exact` [series, setting]."""
+
+    def one(record: Record, nodes: Nodes, factors: dict) -> dict[str, Array]:
+        terms, exact = log_marginals(record, nodes, factors, models, power)
+        log_marginal = log_sum_exp(terms, 1)
+        return {"log_marginal": log_marginal - log_marginal[0], "exact": exact}
+
+    return over_cases(one, record, nodes, factors)

@@ -1,0 +1,244 @@
+"""The posterior mixture over models, change points, rho and g, and its credible bands.
+
+Given all four, the curve at any time is a Student-t. The mixture has too many components to
+invert, so it is thinned to `COMPONENTS` by systematic sampling, which involves no random numbers:
+each (model, node) keeps its exact weight, and shares it among evenly spaced quantiles of its
+change points and of g.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from trendscan import special
+from trendscan.marginal import comparison, zellner
+from trendscan.marginal.comparison import Nodes, Scores
+from trendscan.marginal.noise import Record
+from trendscan.marginal.regression import EXACT_FIT, MODELS, Change, Line, columns_of
+
+COMPONENTS = 1024
+G_NODES = 48
+TABLE_POINTS = 2048
+GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Components(NamedTuple):
+    """One regression per component. Changes that its model lacks have infinite norm."""
+
+    weight: Array
+    model: Array
+    decay: Array
+    line: Line
+    rss: Array
+    changes: tuple[Change, ...]
+
+
+def _thin(probability: Float[Array, " cell"]) -> tuple[Array, Array, Array]:
+    """Each component's cell, its weight, and its quantile within the cell."""
+    order = jnp.arange(COMPONENTS)
+    ends = jnp.round(jnp.cumsum(probability) / probability.sum() * COMPONENTS).astype(int)
+    sizes = jnp.diff(ends, prepend=0)
+    cell = (ends <= order[:, None]).sum(1)
+    weight = probability[cell] / sizes[cell]
+    within = (order - (ends - sizes)[cell] + (cell * GOLDEN + 0.5) % 1) / sizes[cell]
+    return cell, weight / weight.sum(), within
+
+
+def _pick(scores: Scores, node: Array, within: Array) -> Array:
+    """The candidate at each component's quantile, taking one end of the record after the other."""
+    size = len(scores.shares)
+    order = jnp.arange(size).reshape(-1, 2).T.ravel()
+    cumulative = jnp.cumsum(scores.shares[order], 0)
+    target = within * cumulative[-1, node]
+
+    def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (bounds[0] + bounds[1]) // 2
+        below = cumulative[middle, node] <= target
+        return jnp.where(below, middle + 1, bounds[0]), jnp.where(below, bounds[1], middle)
+
+    bounds = (jnp.zeros_like(node), jnp.full_like(node, size - 1))
+    return order[jax.lax.fori_loop(0, size.bit_length(), halve, bounds)[1]]
+
+
+def _posterior(
+    record: Record, nodes: Nodes, factors: dict, models: tuple[str, ...], terms: Array
+) -> tuple[Components, Array]:
+    """The thinned mixture, and each model's change points [model, change, time]."""
+    log_totals = special.log_sum_exp(terms, 1)
+    cell, weight, within = _thin(jnp.exp(terms - log_totals.max()).ravel())
+    model, node = jnp.divmod(cell, terms.shape[1])
+    chunk, node = jnp.divmod(node, nodes.decay.shape[1])
+    most = max(MODELS[name][2] for name in models)
+
+    def visit(carry: tuple, current: tuple[Array, Nodes]) -> tuple[tuple, None]:
+        (line, rss, changes), change_points = carry
+        all_scores = comparison.score_models(record, current[1], factors, models)
+        here = chunk == current[0]
+        line = jax.tree.map(lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line)
+        for number, scores in enumerate(all_scores):
+            candidate = _pick(scores, node, within) if scores.fits.changes else 0
+
+            def keep(new: Array, old: Array, mine: Array = here & (model == number), at: Any = candidate) -> Array:
+                return jnp.where(mine, new[at, node] if new.ndim == 2 else new[at], old)
+
+            rss, count = keep(scores.fits.rss, rss), len(scores.fits.changes)
+            changes = jax.tree.map(keep, scores.fits.changes, changes[:count]) + changes[count:]
+            share = scores.shares @ jnp.exp(scores.log_scale - log_totals[number])
+            for which, change in enumerate(scores.fits.changes):
+                change_points = change_points.at[number, which, change.index].add(share, mode="drop")
+        return ((line, rss, changes), change_points), None
+
+    zero = jnp.zeros_like(weight)
+    absent = Change(zero.astype(int), zero.astype(bool), zero, zero, zero, zero, zero + jnp.inf)
+    empty = (Line(*[zero] * len(Line._fields)), zero, (absent,) * most)
+    start = (empty, jnp.zeros((len(models), most, len(record.time)), weight.dtype))
+    chunks = (jnp.arange(len(nodes.decay)), nodes)
+    if len(nodes.decay) == 1:  # outside a loop, XLA sees that this repeats the first pass
+        (found, change_points), _ = visit(start, jax.tree.map(lambda a: a[0], chunks))
+    else:
+        (found, change_points), _ = jax.lax.scan(visit, start, chunks)
+    return Components(weight, model, nodes.decay[chunk, node], *found), change_points
+
+
+def _shrinkage(unexplained: Array, count: Array, columns: Array, scale: Array) -> tuple[Array, Array]:
+    """1 / (1 + g): one quantile of its posterior for each component, and its mean."""
+    rate = count * scale**2 / 2
+    start, stop = jnp.log(rate) - 3, jnp.log(rate + count / unexplained) + 9
+    log_g = start + (stop - start) * jnp.linspace(0, 1, G_NODES)[:, None]
+    terms = zellner.g_terms(log_g, unexplained, count, columns, scale)
+    mass = jnp.exp(terms - terms.max(0))
+    cumulative = jnp.tri(G_NODES, dtype=mass.dtype) @ mass
+    target = (jnp.arange(COMPONENTS) * GOLDEN + 0.5) % 1 * cumulative[-1]
+    chosen = start + (stop - start) * (cumulative < target).sum(0) / (G_NODES - 1)
+    return jax.nn.sigmoid(-chosen), (mass * jax.nn.sigmoid(-log_g)).sum(0) / cumulative[-1]
+
+
+def _quantiles(weight: Array, centre: Array, width: Array, levels: Array, table: Array) -> Array:
+    """Quantiles of a mixture of Student-t distributions. Components of width 0 sit at 0."""
+    atom = jnp.where(width > 0, 0, weight).sum()
+    weight, sharpness = jnp.where(width > 0, weight, 0), jnp.where(width > 0, 1 / width, 0)
+
+    def cdf(x: Array) -> tuple[Array, Array]:
+        z = (x[:, None] - centre) * sharpness
+        squash = 1 / (jnp.abs(z) + 2)
+        place = (z * squash + 1) * (TABLE_POINTS / 2)
+        cell = jnp.clip(place.astype(jnp.int32), 0, TABLE_POINTS - 1)
+        low, high = (table.at[cell + n].get(mode="promise_in_bounds") for n in (0, 1))
+        density = (high - low) * TABLE_POINTS * squash**2 * sharpness
+        return (low + (place - cell) * (high - low)) @ weight + atom * (x > 0), density @ weight
+
+    below_zero = cdf(jnp.zeros(1, weight.dtype))[0]
+    at_zero = (below_zero <= levels) & (levels <= below_zero + atom)
+    reach = 4 / jnp.minimum(levels, 1 - levels) ** 0.25  # beyond any quantile with 5+ dof
+    low = jnp.where(levels > below_zero, 0, (centre - reach[:, None] * width).min(1))
+    high = jnp.where(levels < below_zero, 0, (centre + reach[:, None] * width).max(1))
+    mean = centre @ weight
+    guess = mean + 4 * (levels - 0.5) * jnp.hypot(width @ weight, jnp.abs(centre - mean) @ weight)
+    tolerance = max(1e-9, 30 * jnp.finfo(weight.dtype).eps)
+
+    def improve(state: tuple) -> tuple:
+        x, low, high, _, turns = state
+        value, density = cdf(x)
+        low, high = jnp.where(value < levels, x, low), jnp.where(value < levels, high, x)
+        newton = x + (levels - value) / density
+        done = at_zero | (jnp.abs(value - levels) < tolerance)
+        better = jnp.where((low < newton) & (newton < high), newton, (low + high) / 2)
+        return jnp.where(done, x, better), low, high, done.all(), turns + 1
+
+    start = (jnp.clip(guess, low, high), low, high, False, 0)
+    found = jax.lax.while_loop(lambda state: ~state[3] & (state[4] < 80), improve, start)[0]
+    return jnp.where(at_zero, 0, found)
+
+
+def _bands(
+    record: Record,
+    parts: Components,
+    models: tuple[str, ...],
+    scale: Array,
+    at: Array,
+    levels: Array,
+    curves: tuple[str, ...],
+) -> Float[Array, "curve at 3"]:
+    """The mean and the two quantiles of each of "fit", "rate" and "forecast"."""
+    line, count = parts.line, record.count.astype(at.dtype)
+    sloped, bent, columns = (
+        jnp.array(values)[parts.model]
+        for values in zip(*((MODELS[m][0], MODELS[m][1] == "hinge", columns_of(m)) for m in models), strict=True)
+    )
+    unexplained = jnp.clip(parts.rss / line.total, EXACT_FIT, 1)
+    lost, mean_lost = _shrinkage(unexplained, count, columns, scale)
+    variance = line.total * (unexplained + lost * (1 - unexplained)) / (count - 1)
+    squashed = jnp.linspace(-1, 1, TABLE_POINTS + 1) * (1 - 1e-6)
+    tail = jnp.exp(special.student_log_tail(2 * jnp.abs(squashed) / (1 - jnp.abs(squashed)), count - 1))
+    table = jnp.where(squashed < 0, tail, 1 - tail)
+
+    def design(time: Array, derivative: bool) -> list[Array]:
+        """The raw columns: level, time and each change."""
+        row = [0.0, 1.0] if derivative else [1.0, time]
+        for change in parts.changes:
+            offset = time - record.time[change.index]
+            side = jnp.where(change.late, 1, -1)
+            shape = bent * side if derivative else jnp.where(bent, side * offset, 1)
+            row.append(((offset >= 0) == change.late) * shape)
+        return [jnp.broadcast_to(jnp.asarray(entry, at.dtype), lost.shape) for entry in row]
+
+    def summary(row: list[Array], known: Array, noise: Array) -> Array:
+        level, slope = row[0], sloped * (row[1] - line.centre * row[0])
+        effect, leverage, earlier = line.slope * slope, slope**2 / line.spread, 0.0
+        for change, raw in zip(parts.changes, row[2:], strict=True):
+            earlier = raw - change.level_part * level - change.time_part * slope - change.lean * earlier
+            effect += earlier * change.product / change.norm
+            leverage += earlier**2 / change.norm
+        base = known + line.level * level
+        width = jnp.sqrt(variance * (level**2 / line.weight + (1 - lost) * leverage + noise))
+        ends = _quantiles(parts.weight, base + (1 - lost) * effect, width, levels, table)
+        return jnp.append((base + (1 - mean_lost) * effect) @ parts.weight, ends)
+
+    def query(asked: tuple[Array, Array]) -> Array:
+        curve, time = asked
+        is_rate, is_forecast = (curve == (curves.index(n) if n in curves else -1) for n in ("rate", "forecast"))
+        last = record.time[record.count - 1]
+        memory = jnp.where(is_forecast, jnp.exp(-parts.decay * (time - last) / record.step), 0)
+        rows = zip(design(time, False), design(time, True), design(last, False), strict=True)
+        row = [jnp.where(is_rate, rate, value - memory * then) for value, rate, then in rows]
+        return summary(row, memory * record.values[record.count - 1], is_forecast * (1 - memory**2))
+
+    asked = jnp.repeat(jnp.arange(len(curves)), len(at)), jnp.tile(at, len(curves))
+    return jax.lax.map(query, asked).reshape(len(curves), len(at), 3)
+
+
+def describe_models(
+    record: Record,
+    nodes: Nodes,
+    factors: dict[int, zellner.Factor],
+    scale: Float[Array, "series setting"],
+    at: Float[Array, "series setting at"],
+    levels: Array,
+    models: tuple[str, ...],
+    weighed: tuple[str, ...],
+    curves: tuple[str, ...],
+) -> dict[str, Array]:
+    """Kernel: `compare_models`, with the posterior of the nodes, change points and `curves`.
+
+    Of `models`, which start with "constant", only those in `weighed` enter the averages.
+    """
+
+    def one(record: Record, nodes: Nodes, factors: dict, scale: Array, at: Array) -> dict:
+        terms, exact = comparison.log_marginals(record, nodes, factors, models)
+        log_marginal = special.log_sum_exp(terms, 1)
+        terms = terms[jnp.array([models.index(name) for name in weighed])]
+        parts, change_points = _posterior(record, nodes, factors, weighed, terms)
+        found = {
+            "log_marginal": log_marginal - log_marginal[0],
+            "exact": exact,
+            "log_nodes": special.log_sum_exp(terms, 0) - special.log_sum_exp(terms),
+            "change_points": change_points,
+        }
+        if curves:
+            found["bands"] = _bands(record, parts, weighed, scale, at, levels, curves)
+        return found
+
+    return comparison.over_cases(one, record, nodes, factors, scale, at)

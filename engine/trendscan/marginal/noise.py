@@ -1,0 +1,104 @@
+"""AR(1) noise at any spacing.
+
+Neighbours `gap` steps apart have correlation a = rho**gap = exp(-decay * gap). The inverse Q of
+the correlation matrix is tridiagonal, and in a form that does not cancel as rho nears 1,
+
+    x'Qz = sum over edges of stiffness * dx * dz  +  sum over points of mass * x * z,
+
+where an edge has stiffness a / (1 - a**2) and lends (1 - a) / (2 (1 + a)) of mass to each of its
+ends, and the first and last points get 1/2 more. The form is the same read backwards.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+WHOLE_STEPS, JITTERED, CLUSTERED = range(3)
+NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
+
+
+class Record(NamedTuple):
+    """A series without its gaps, padded after `count` values by repeating the last."""
+
+    time: Float[Array, " time"]
+    values: Float[Array, " time"]
+    count: Int[Array, ""]
+    step: Float[Array, ""]
+
+
+class Edges(NamedTuple):
+    stiffness: Array
+    mass: Array
+    log_variance: Array  # of the innovation; these sum to log det of the correlation matrix
+
+
+def edges_at(gap: Array, decay: Array, sign: Array | None = None) -> Edges:
+    """An edge's weights. `sign` is that of rho, where it may be negative and gaps are whole."""
+    forget = -jnp.expm1(-decay * gap)
+    if sign is not None:
+        forget = jnp.where((sign < 0) & (jnp.round(gap) % 2 == 1), 2 - forget, forget)
+    variance = forget * (2 - forget)
+    precision = 1 / variance
+    return Edges((1 - forget) * precision, forget**2 * precision / 2, jnp.log(variance))
+
+
+class Metric(NamedTuple):
+    """x'Qz for one record at each node, and log det of its correlation matrix."""
+
+    inner: Callable[[Array, Array], Array]
+    log_det: Array
+
+
+def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None = None) -> Metric:
+    real = jnp.arange(1, len(record.time)) < record.count
+    gap = jnp.where(real, jnp.diff(record.time) / record.step, 1)
+    edges = edges_at(gap[:, None], decay, sign)
+
+    def inner(x: Array, z: Array) -> Array:
+        jumps, levels, both = edge_products(x, z)
+        ends = (both[..., 0] + both[..., record.count - 1])[..., None] / 2
+        return (real * jumps) @ edges.stiffness + (real * levels) @ edges.mass + ends
+
+    return Metric(inner, real.astype(gap.dtype) @ edges.log_variance)
+
+
+def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:
+    """What each edge's stiffness and mass multiply, and the product at each point."""
+    both = x * z
+    return jnp.diff(x) * jnp.diff(z), both[..., 1:] + both[..., :-1], both
+
+
+def node_count(count: int, spacing: int) -> int:
+    """Enough nodes to hold ln BF to 1e-4, in multiples of the vector width."""
+    root = math.sqrt(count)
+    return 8 * math.ceil((2.5 * root + 7, 2.5 * root + 23, 4 * root + 120)[spacing] / 8)
+
+
+@cache
+def rho_nodes(nodes: int, spacing: int) -> tuple[np.ndarray, np.ndarray]:
+    """Decays -ln(rho) and log weights that integrate over rho ~ Uniform(0, 1).
+
+    A strong trend piles the integrand up within 1/n**2 of rho = 1, so nodes crowd there. Gaps
+    shorter than the step make it rough at rho = 0 too, which the other two rules reach into.
+    """
+    if spacing == CLUSTERED:
+        x = np.linspace(*np.arcsinh([-2 * math.log(nodes) - 4, 9]), nodes)
+        decay = np.exp(2 * np.sinh(x))
+        log_weight = np.log(decay * np.cosh(x)) - decay
+        return decay, log_weight - np.logaddexp.reduce(log_weight)
+    points, weights = np.polynomial.legendre.leggauss(nodes)
+    rest = (1 - points) / 2
+    decay, log_weight = -np.log1p(-(rest**3)), np.log(1.5 * weights * rest**2)
+    if spacing == JITTERED:
+        return 2 * decay, log_weight + math.log(2) - decay
+    return decay, log_weight
+
+
+def decay_of(rho: np.ndarray) -> np.ndarray:
+    """-ln |rho|; at rho = 0, large enough to forget across any gap."""
+    return np.where(rho == 0, -NEGLIGIBLE, -np.log(np.abs(np.where(rho == 0, 1, rho))))

@@ -1,0 +1,110 @@
+"""The Zellner-Siow Bayes factor of a model with k columns against the level alone.
+
+With u = 1 - R**2, and g ~ InverseGamma(1/2, n scale**2 / 2) (Liang et al. 2008),
+
+    BF = E[(1 + g)**((n - 1 - k) / 2) * (1 + g u)**(-(n - 1) / 2)].
+
+Put w**2 = s u / (s u + 1 - u), with s = scale**2 + 2 / n. Then BF is u**(-(n - 1) / 2) w**(k + 1)
+times a factor that is nearly constant in w. Its logarithm is fitted once for each (n, k, scale)
+as a short Chebyshev series, so the kernels need neither the integral nor a table.
+
+`dof` is that of the effect's prior, a multivariate t: 1 except when the prior is power-scaled.
+"""
+
+import math
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from trendscan.marginal.regression import EXACT_FIT
+
+DEFAULT_SCALE = math.sqrt(2) / 4
+TOLERANCE = 1e-6
+TERM_COUNTS = (8, 16, 32, 64, 128)
+
+
+class Factor(NamedTuple):
+    count: Any
+    pivot: Any
+    series: Any  # Chebyshev coefficients, along the last axis
+    extra_dof: Any  # dof - 1, or None for 0
+
+
+def g_terms(log_g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1) -> Any:
+    """The integrand over ln g, in NumPy or JAX."""
+    xp = log_g.__array_namespace__()
+    g, rate = xp.exp(log_g), count * scale**2 / 2
+    prior = dof / 2 * (xp.log(rate) - log_g) - rate / g - math.lgamma(dof / 2)
+    return prior + ((count - 1 - columns) * xp.log1p(g) - (count - 1) * xp.log1p(g * unexplained)) / 2
+
+
+@cache
+def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points in (0, 1), and the matrix from values there to coefficients."""
+    angles = math.pi * (np.arange(terms) + 0.5) / terms
+    transform = 2 / terms * np.cos(np.outer(np.arange(terms), angles))
+    transform[0] /= 2
+    return (1 + np.cos(angles)) / 2, transform
+
+
+@lru_cache(2**14)
+def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
+    pivot, start = scale**2 + 2 / count, math.log(count * scale**2 / 2) - 4
+    for terms in TERM_COUNTS[1:]:
+        w, transform = _chebyshev(terms)
+        u = w**2 / (w**2 + pivot * (1 - w**2))
+        log_g = np.arange(start, math.log(count * (pivot + 1 / u.min())) + 44 / (columns + dof), 0.35)
+        log_factor = np.logaddexp.reduce(g_terms(log_g, u[:, None], count, columns, scale, dof), 1)
+        rest = log_factor + math.log(0.35) + (count - 1) / 2 * np.log(u) - (columns + dof) * np.log(w)
+        series = transform @ rest
+        needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE)
+        if needed <= terms - 4:
+            break
+    return series[: max(needed, 1)]
+
+
+def fit_factors(
+    counts: np.ndarray, columns: int, scales: np.ndarray, powers: tuple[float, float] = (1, 1)
+) -> Factor:
+    """A `Factor` of NumPy arrays, with the shape that `counts` and `scales` broadcast to.
+
+    `powers` temper the effect's prior and the likelihood.
+    """
+    counts, scales = np.broadcast_arrays(counts * float(powers[1]), scales)
+    dof = powers[0] * (columns + 1) - columns
+    fitted = [_series(n, columns, r, dof) for n, r in zip(counts.flat, scales.flat, strict=True)]
+    longest = max(map(len, fitted))
+    series = np.zeros((len(fitted), next(terms for terms in TERM_COUNTS if terms >= longest)))
+    for row, one in zip(series, fitted, strict=True):
+        row[: len(one)] = one
+    tails = None if dof == 1 else np.full(counts.shape, dof - 1)
+    return Factor(counts, scales**2 + 2 / counts, series.reshape(*counts.shape, -1), tails)
+
+
+def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Array, Array]:
+    """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm."""
+    u = jnp.clip(unexplained, EXACT_FIT, 1)
+    square = factor.pivot * u / (factor.pivot * u + (1 - u))
+    w = jnp.sqrt(square)
+    x, later, last = 4 * w - 2, factor.series[..., -1], 0.0
+    for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
+        later, last = factor.series[..., term] + x * later - last, later
+    exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
+    if factor.extra_dof is not None:
+        exponent += factor.extra_dof * jnp.log(w)
+    return exponent, square * w ** (columns - 1)
+
+
+def candidate_factors(
+    factor: Factor,
+    unexplained: Float[Array, "candidate node"],
+    admissible: Bool[Array, " candidate"],
+    columns: int,
+) -> tuple[Float[Array, "candidate node"], Float[Array, " node"]]:
+    """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
+    exponent, multiplier = factor_parts(factor, unexplained, columns)
+    shift, _ = factor_parts(factor, unexplained.min(0), columns)
+    return jnp.exp(exponent - shift) * multiplier * (admissible / admissible.sum())[:, None], shift

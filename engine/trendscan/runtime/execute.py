@@ -1,0 +1,146 @@
+"""Runs a job's tiles and merges them in order."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from trendscan import __version__
+from trendscan.runtime.checkpoint import fingerprint
+from trendscan.runtime.job import Along, Arrays, Job, Tiling
+from trendscan.runtime.options import Runtime, find_devices
+from trendscan.runtime.programs import Program
+from trendscan.runtime.progress import progress_bar
+
+TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
+
+
+def run(job: Job, runtime: Runtime) -> Arrays:
+    """Return the kernel's outputs over the whole of the job's axes."""
+    tiling = Tiling(job, runtime)
+    program = Program(job.kernel, tuple(job.static.items()), runtime.precision)
+    merger = _Merger(tiling)
+    if runtime.executor is None and runtime.checkpoint is None:
+        devices = find_devices(runtime.device)
+
+        def run_tile(index: int) -> Arrays | None:
+            outputs = program(tiling.inputs(index), devices[index % len(devices)])
+            # Gathering needs no order, so the workers share the copying.
+            return outputs if job.reduction else merger.take(index, outputs)
+
+        finished = in_threads(run_tile, range(len(tiling)), runtime.workers)
+    else:
+        finished = _run_as_tasks(program, tiling, runtime)
+    with progress_bar(len(tiling), runtime.progress) as advance:
+        for index, outputs in enumerate(finished):
+            if outputs is not None:
+                merger.take(index, outputs)
+            advance()
+    return merger.result
+
+
+class _Merger:
+    def __init__(self, tiling: Tiling) -> None:
+        self.tiling, self.reduction = tiling, tiling.job.reduction
+        reduced = self.reduction and self.reduction.axis
+        self.kept = {axis: size for axis, size in tiling.job.axes.items() if axis != reduced}
+        self.result: Arrays = {}
+        self.running: Arrays = {}
+        self.allocating = threading.Lock()
+
+    def take(self, index: int, outputs: Arrays) -> None:
+        window = self.tiling.window(index)
+        if self.reduction:
+            along, merge = window[self.reduction.axis], self.reduction.merge
+            outputs = self.running = merge(self.running, outputs) if along.start else outputs
+            if along.stop < self.tiling.job.axes[self.reduction.axis]:
+                return
+        target = tuple(window[axis] for axis in self.kept)
+        unpadded = tuple(slice(part.stop - part.start) for part in target)
+        for name, values in outputs.items():
+            with self.allocating:
+                if name not in self.result:
+                    shape = (*self.kept.values(), *values.shape[len(target) :])
+                    self.result[name] = np.empty(shape, values.dtype)
+            self.result[name][target] = values[unpadded]
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, "trendscan")
+
+
+def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) -> Iterator[Any]:
+    """Yield `work(item)` in order, computed on `workers` threads."""
+    nested = threading.current_thread().name.startswith("trendscan")
+    if len(items) == 1 or workers == 1 or nested:
+        return map(work, items)
+    return _in_order((_pool(workers).submit(work, item) for item in items), 4 * workers)
+
+
+def _in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """Submit only a little ahead: memory stays flat, and Ctrl-C leaves little to finish."""
+    futures = iter(futures)
+    pending = deque(itertools.islice(futures, ahead))
+    try:
+        while pending:
+            result = pending[0].result()
+            pending.popleft()
+            pending.extend(itertools.islice(futures, 1))
+            yield result
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _run_task(program: Program, tiles: list[dict], device: str | None, number: int) -> Arrays:
+    devices = find_devices(device)
+    outputs = [program(inputs, devices[number % len(devices)]) for inputs in tiles]
+    return {name: np.stack([tile[name] for tile in outputs]) for name in outputs[0]}
+
+
+def _run_as_tasks(program: Program, tiling: Tiling, runtime: Runtime) -> Iterator[Arrays]:
+    """Yield each tile's outputs, from runs of tiles that a checkpoint holds or that run now."""
+    client, checkpoint, job = runtime.executor, runtime.checkpoint, tiling.job
+    size = min(TILES_PER_TASK, -(-len(tiling) // 16))
+    inputs = jax.tree.map(lambda leaf: leaf.tree if isinstance(leaf, Along) else leaf, job.inputs)
+    identity = (__version__, job.kernel, job.static, runtime.precision, job.axes, tiling.shape)
+    prefix = fingerprint((identity, inputs)) if checkpoint else ""
+
+    def finish(number: int) -> Arrays:
+        name = f"{prefix}-{number}"
+        if checkpoint and (kept := checkpoint.load(name)):
+            return kept
+        indices = range(len(tiling))[number * size : (number + 1) * size]
+        tiles = [tiling.inputs(index) for index in indices]
+        task = partial(_run_task, program, tiles, runtime.device, number)
+        outputs = client.submit(task, pure=False).result() if client else task()
+        if checkpoint:
+            checkpoint.save(name, outputs)
+        return outputs
+
+    workers = 2 * max(1, sum(client.nthreads().values())) if client else runtime.workers
+    for outputs in in_threads(finish, range(-(-len(tiling) // size)), workers):
+        for values in zip(*outputs.values(), strict=True):
+            yield dict(zip(outputs, map(np.asarray, values), strict=True))
+
+
+def take_rows(tables: Arrays, rows: np.ndarray, runtime: Runtime) -> Arrays:
+    """`table[rows]` for each table. Filling fresh memory is slow enough to share out."""
+    taken = {name: np.empty((len(rows), *t.shape[1:]), t.dtype) for name, t in tables.items()}
+    pieces = min(runtime.workers, 1 + sum(array.nbytes for array in taken.values()) // 2**20)
+    step = -(-len(rows) // pieces)
+
+    def fill(start: int) -> None:
+        part = slice(start, start + step)
+        for name, table in tables.items():
+            table.take(rows[part], 0, taken[name][part], mode="clip")  # "raise" would buffer
+
+    deque(in_threads(fill, range(0, len(rows), step), pieces), 0)
+    return taken

@@ -1,0 +1,132 @@
+"""A job: a kernel, its inputs, and the tiles that they are cut into."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from trendscan.runtime.options import Runtime
+
+Arrays = dict[str, np.ndarray]
+Window = dict[str, slice]
+
+
+class Along:
+    """A pytree whose leaves all start with the named axes of a job.
+
+    A `range` leaf stands for its numbers without holding them. With `shared`, an axis of length
+    1 serves the whole of the job's, and stays 1 in every tile.
+    """
+
+    def __init__(self, axes: str, tree: Any, shared: bool = False) -> None:
+        self.axes, self.tree, self.shared = tuple(axes.split()), tree, shared
+
+
+class Reduction(NamedTuple):
+    """The kernel reduces its tile along `axis`, the job's last; `merge` joins tiles in order."""
+
+    axis: str
+    merge: Callable[[Arrays, Arrays], Arrays]
+
+
+def add(first: Arrays, second: Arrays) -> Arrays:
+    return {name: first[name] + second[name] for name in first}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One kernel over the product of some axes.
+
+    Attributes:
+        kernel: A pure module-level function of `inputs` and `static`. It returns a dict of
+            arrays, each starting with the job's axes, less a reduced one.
+        axes: Each axis's length. Tiles are filled from the last axis.
+        inputs: Pytrees of arrays. Those wrapped in `Along` are cut; the rest go to every tile.
+        static: Hashable arguments that shape the compiled program.
+        footprint: Floats of working memory per element of a tile.
+        widest: Limits on a CPU tile's length along some axes.
+    """
+
+    kernel: Callable[..., dict[str, Any]]
+    axes: dict[str, int]
+    inputs: dict[str, Any]
+    static: dict[str, Any] = field(default_factory=dict)
+    footprint: float = 1
+    widest: dict[str, int] = field(default_factory=dict)
+    reduction: Reduction | None = None
+
+
+class Tiling:
+    """A job's tiles, addressed by index. All have one shape, so that one program serves."""
+
+    def __init__(self, job: Job, runtime: Runtime) -> None:
+        self.job = job
+        room = runtime.hardware.tile_bytes / (8 * job.footprint)
+        widest = job.widest if runtime.hardware.is_cpu else {}
+        self.shape: dict[str, int] = {}
+        for axis, size in reversed(job.axes.items()):
+            most = 2 ** int(math.log2(max(1, min(room, widest.get(axis, room)))))
+            self.shape[axis] = min(_padded_count(size), most, runtime.tile or most)
+            room /= self.shape[axis]
+        self.counts = [-(-size // self.shape[axis]) for axis, size in job.axes.items()]
+
+    def __len__(self) -> int:
+        return math.prod(self.counts)
+
+    def window(self, index: int) -> Window:
+        window = {}
+        for (axis, size), count in reversed([*zip(self.job.axes.items(), self.counts, strict=True)]):
+            index, position = divmod(index, count)
+            start = position * self.shape[axis]
+            window[axis] = slice(start, min(start + self.shape[axis], size))
+        return window
+
+    def inputs(self, index: int) -> dict[str, Any]:
+        window = self.window(index)
+        return jax.tree.map(
+            lambda leaf: self._cut(leaf, window) if isinstance(leaf, Along) else leaf, self.job.inputs
+        )
+
+    def _cut(self, along: Along, window: Window) -> Any:
+        def cut(leaf: Any) -> np.ndarray:
+            if isinstance(leaf, range):
+                (axis,) = along.axes
+                return leaf[window[axis].start] + np.arange(self.shape[axis])
+            for position, axis in enumerate(along.axes):
+                if along.shared and leaf.shape[position] == 1:
+                    continue
+                leaf = leaf[(slice(None),) * position + (window[axis],)]
+                if leaf.shape[position] < self.shape[axis]:  # repeats are valid input, cut later
+                    leaf = leaf.take(np.arange(self.shape[axis]), position, mode="clip")
+            return leaf
+
+        return jax.tree.map(cut, along.tree)
+
+
+def _padded_count(count: int) -> int:
+    """1, 4, 16, then powers of two: few sizes, and so few compilations."""
+    power = (count - 1).bit_length()
+    return 2 ** (power + power % 2 if power < 4 else power)
+
+
+def padded_length(length: int, lanes: int = 1) -> int:
+    """Round a series' length up, so that nearby lengths share a compiled program.
+
+    Padding is wasted work, so it is finer when many lanes of work pay for it.
+    """
+    octave = 2 ** (max(length, 32) - 1).bit_length()
+    unit = max(8, octave // (32 if lanes >= 64 or length > 2048 else 4))
+    return -(-max(length, 32 if lanes < 64 else 8) // unit) * unit
+
+
+def pad(array: np.ndarray, length: int, fill: float | None = None) -> np.ndarray:
+    """Lengthen the last axis with `fill`, or with repeats of its last value."""
+    if array.shape[-1] == length:
+        return array
+    padded = np.empty((*array.shape[:-1], length), array.dtype)
+    padded[..., : array.shape[-1]] = array
+    padded[..., array.shape[-1] :] = array[..., -1:] if fill is None else fill
+    return padded

@@ -1,0 +1,135 @@
+"""Where and how an analysis runs."""
+
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, TypedDict
+
+import jax
+import numpy as np
+
+from trendscan.errors import InputError
+from trendscan.runtime.checkpoint import Checkpoint
+from trendscan.spec import choice, whole
+
+CPU_TILE_BYTES = 2**22
+GPU_TILE_SHARE = 64  # of the device's memory: leaves room for temporaries and tiles in flight
+
+
+class RunOptions(TypedDict, total=False):
+    """The options that every analysis takes. Only `precision` changes the numbers.
+
+    Attributes:
+        precision: "float64" (the default) or "float32".
+        device: "cpu", "gpu", or one device such as "gpu:1". By default, all the devices of
+            JAX's default back end.
+        threads: Tiles in flight. By default one per core, or two per GPU.
+        tile: An upper limit on a tile's length along every axis.
+        executor: A `dask.distributed.Client` that runs the tiles.
+        checkpoint: A folder that keeps finished work, so that a killed study resumes.
+        progress: Whether long work shows a bar when standard error is a terminal.
+    """
+
+    precision: str
+    device: str | None
+    threads: int | None
+    tile: int | None
+    executor: Any
+    checkpoint: str | os.PathLike | None
+    progress: bool
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Checked `RunOptions`."""
+
+    precision: str = "float64"
+    device: str | None = None
+    threads: int | None = None
+    tile: int | None = None
+    executor: Any = None
+    checkpoint: Checkpoint | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        choice("precision", self.precision, ("float64", "float32"))
+        for name, most in (("threads", 4096), ("tile", 2**40)):
+            if getattr(self, name) is not None:
+                vars(self)[name] = whole(name, getattr(self, name), 1, most)
+        if self.executor is not None and not hasattr(self.executor, "scheduler_info"):
+            raise InputError(f"executor is {self.executor!r}; give a dask.distributed.Client.")
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.precision)
+
+    @cached_property
+    def hardware(self) -> "Hardware":
+        """The devices that run the tiles: the workers', when there is an executor."""
+        if self.executor is None:
+            return describe_hardware(self.device)
+        return self.executor.submit(describe_hardware, self.device, pure=False).result()
+
+    @property
+    def workers(self) -> int:
+        devices = find_devices(self.device)
+        on_cpu = devices[0].platform == "cpu"
+        return self.threads or (max(cores(), len(devices)) if on_cpu else 2 * len(devices))
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    tile_bytes: int
+    is_cpu: bool
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def find_devices(device: str | None) -> tuple[Any, ...]:
+    """The local devices that `device` names. One that is absent is an error."""
+    return _find_devices(None if device is None else str(device).lower())
+
+
+@cache
+def _find_devices(device: str | None) -> tuple[Any, ...]:
+    if device is None:
+        return tuple(jax.local_devices())
+    platform, _, index = device.partition(":")
+    choice("device", platform, ("cpu", "gpu", "cuda"))
+    try:
+        found = jax.local_devices(backend=platform)
+    except RuntimeError:
+        raise InputError(
+            f"device is {device!r}, but JAX sees no such device here; install trendscan's "
+            "'cuda' extra on a machine with an NVIDIA GPU, or choose 'cpu'."
+        ) from None
+    if not index:
+        return tuple(found)
+    return (found[int(choice("device's number", index, [str(n) for n in range(len(found))]))],)
+
+
+def describe_hardware(device: str | None) -> Hardware:
+    devices = find_devices(device)
+    first = devices[0]
+    name = first.device_kind if len(devices) == 1 else f"{len(devices)} x {first.device_kind}"
+    if first.platform == "cpu":
+        return Hardware(name, CPU_TILE_BYTES, True)
+    memory = (first.memory_stats() or {}).get("bytes_limit", 2**33)
+    return Hardware(name, memory // GPU_TILE_SHARE, False)
+
+
+def require_memory(size: float, what: str, remedy: str) -> None:
+    """Refuse at once something that would not fit in this machine's free memory."""
+    if size < 2**28:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if size > 0.8 * free:
+        raise InputError(
+            f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {remedy}"
+        )

@@ -1,0 +1,80 @@
+"""A private on-disk cache of compiled programs, which the command line turns on.
+
+JAX's own cache still traces and lowers each kernel, which is most of a short run's time.
+"""
+
+import hashlib
+import os
+import platform
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+from jax.experimental import serialize_executable
+
+MAX_BYTES = 2**28
+_folder: Path | None = None
+
+
+def enable(folder: Path) -> None:
+    """Keep programs in `folder`, unless someone else could write there: they are code."""
+    global _folder
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o077):
+            _folder = folder
+
+
+def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
+    """Load the program that `key` describes, or build and keep it."""
+    if _folder is None:
+        return build()
+    program, structure, shapes, _ = key
+    described = (program.kernel.__module__, program.kernel.__name__, program.static)
+    identity = repr((described, program.precision, structure, shapes, device, _environment()))
+    if " at 0x" in identity:  # a user's function, whose source could have changed
+        return build()
+    path = _folder / hashlib.sha256((identity + device.device_kind).encode()).hexdigest()
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            names, _, payload = stored[32:].partition(b"\n")
+            return serialize_executable.deserialize_and_load(
+                payload,
+                jax.tree.structure(((0,) * len(shapes), {})),
+                jax.tree.structure(dict.fromkeys(names.decode().split(), 0)),
+                backend=device.client,
+                execution_devices=[device],
+            )
+    compiled = build()
+    payload, _, outputs = serialize_executable.serialize(compiled)
+    names = " ".join(outputs.unflatten([0] * outputs.num_leaves)).encode()
+    with suppress(OSError):
+        _store(path, names + b"\n" + payload)
+    return compiled
+
+
+def _store(path: Path, content: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(hashlib.sha256(content).digest() + content)
+    Path(file.name).replace(path)
+    room = MAX_BYTES
+    for kept in sorted(path.parent.iterdir(), key=lambda file: -file.stat().st_mtime):
+        room -= kept.stat().st_size
+        if room < 0:
+            kept.unlink()
+
+
+@cache
+def _environment() -> tuple:
+    """What else a program depends on. Home folders are shared between unlike cluster nodes."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    stamps = [(str(path), path.stat().st_mtime_ns) for path in sources]
+    flags = os.environ.get("XLA_FLAGS")
+    return jax.__version__, jaxlib.__version__, platform.node(), platform.machine(), flags, stamps

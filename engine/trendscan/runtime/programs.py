@@ -1,0 +1,74 @@
+"""Compiles kernels and calls them, leaving the caller's JAX settings as they were."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from trendscan.runtime import program_cache
+
+CPU_COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Tiles already fill the cores; splitting each operation further only adds hand-offs.
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
+_compiled: dict[tuple, Any] = {}
+_locks: dict[tuple, threading.Lock] = {}
+
+
+@contextmanager
+def jax_settings(precision: str) -> Iterator[None]:
+    """The settings that kernels assume. They hold for this thread only."""
+    with (
+        jax.enable_x64(precision == "float64"),
+        jax.default_matmul_precision("highest"),  # GPUs would round float32 products to TF32
+        jax.threefry_partitionable(True),  # a short draw is then the start of a longer one
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),  # NaN marks a gap
+    ):
+        yield
+
+
+@dataclass(frozen=True)
+class Program:
+    """A kernel with its static arguments. It can be sent to another process."""
+
+    kernel: Callable[..., dict[str, Any]]
+    static: tuple[tuple[str, Any], ...]
+    precision: str
+
+    def __call__(self, inputs: dict[str, Any], device: Any) -> dict[str, np.ndarray]:
+        leaves, structure = jax.tree.flatten(inputs)
+        leaves = [np.asarray(leaf) for leaf in leaves]
+        key = (self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), device)
+        with jax_settings(self.precision):
+            if key not in _compiled:
+                with _locks.setdefault(key, threading.Lock()):
+                    if key not in _compiled:
+                        build = partial(self._compile, structure, leaves, device)
+                        _compiled[key] = program_cache.fetch(key, device, build)
+            outputs = _compiled[key](*leaves)
+        return {name: np.asarray(value) for name, value in outputs.items()}
+
+    def flat(self, structure: Any) -> Callable[..., dict[str, Any]]:
+        """The kernel as a function of its input leaves."""
+        return lambda *leaves: self.kernel(**structure.unflatten(leaves), **dict(self.static))
+
+    def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
+        placement = jax.sharding.SingleDeviceSharding(device)
+        options = CPU_COMPILER_OPTIONS if device.platform == "cpu" else None
+        jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
+        return jitted.lower(*leaves).compile(options)
+
+
+def compilations() -> int:
+    """How many programs this process has compiled or loaded."""
+    return len(_compiled)

@@ -1,0 +1,140 @@
+"""The base of priors, likelihoods, transitions, sources and detectors.
+
+A spec is a frozen dataclass and a JAX pytree. Its numbers are leaves, so new values never
+recompile; only `static` fields are part of a compiled program.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import MISSING, dataclass, field, fields
+from numbers import Real
+from typing import Any, NamedTuple, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+from trendscan.errors import InputError, suggestion
+
+
+class Domain(NamedTuple):
+    """The values that an argument may take."""
+
+    description: str
+    holds: Callable[[np.ndarray], np.ndarray]
+
+
+REAL = Domain("a finite number", np.isfinite)
+POSITIVE = Domain("a finite number above 0", lambda x: np.isfinite(x) & (x > 0))
+NON_NEGATIVE = Domain("a finite number, 0 or more", lambda x: np.isfinite(x) & (x >= 0))
+PROBABILITY = Domain("a number from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+FRACTION = Domain("a number above 0 and below 1", lambda x: (x > 0) & (x < 1))
+CORRELATION = Domain("a number above -1 and below 1", lambda x: np.abs(x) < 1)
+PERSISTENCE = Domain("a number from 0 up to, but not including, 1", lambda x: (x >= 0) & (x < 1))
+
+
+def numbers(name: str, value: Any, domain: Domain) -> np.ndarray:
+    """Return `value` as a non-empty float array inside `domain`."""
+    try:
+        array = np.array(value, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is {value!r}; give {domain.description}.") from None
+    if array.size == 0:
+        raise InputError(f"{name} is empty; give at least one value.")
+    outside = ~domain.holds(array)
+    if outside.any():
+        raise InputError(f"{name} is {array[outside][0]:g}; give {domain.description}.")
+    return array
+
+
+def number(name: str, value: Any, domain: Domain) -> float:
+    """Return `value` as one float inside `domain`."""
+    array = numbers(name, value, domain)
+    if array.ndim:
+        raise InputError(f"{name} has {array.size} values and cannot be swept; give one.")
+    return float(array)
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    """Return `value` as an integer from `least` to `most`."""
+    if not (isinstance(value, Real | np.ndarray) and np.ndim(value) == 0):
+        raise InputError(f"{name} is {value!r}; give one whole number.")
+    if not least <= value <= most or value % 1:  # type: ignore[operator]
+        raise InputError(f"{name} is {value}; give a whole number from {least:,} to {most:,}.")
+    return int(value)  # type: ignore[arg-type]
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """Return `value` if it is one of `options`."""
+    if not (isinstance(value, str) and value in options):
+        raise InputError(f"{name} is {value!r}; {suggestion(value, options)}")
+    return value
+
+
+def choices(name: str, values: Any, options: Collection[str]) -> tuple[str, ...]:
+    """Return one or several of `options`, without repeats."""
+    listed = values if isinstance(values, Collection) and not isinstance(values, str) else [values]
+    return tuple(dict.fromkeys(choice(name, value, options) for value in listed))
+
+
+def sweepable(name: str, value: Any, domain: Domain) -> Any:
+    """Check a hyperparameter: a number, a sequence, or a labelled array, which is kept as it is."""
+    array = numbers(name, value, domain)
+    if hasattr(value, "dims"):
+        return value
+    if array.ndim > 1:
+        raise InputError(f"{name} has {array.ndim} axes; give a flat list or a DataArray.")
+    return array if array.ndim else float(array)
+
+
+def swept(domain: Domain, *, default: Any = MISSING) -> Any:
+    """Declare a hyperparameter: a list of values is a sweep."""
+    return field(default=default, metadata={"domain": domain})
+
+
+def static(*, default: Any = MISSING, init: bool = True) -> Any:
+    """Declare a hashable field that shapes the compiled program."""
+    return field(default=default, init=init, repr=init, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(swept, static, field))
+class Spec:
+    """Subclasses are checked when they are made, but not when JAX rebuilds them."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+        fixed = [item.name for item in fields(cls) if item.metadata.get("static")]  # type: ignore[arg-type]
+        leaves = [item.name for item in fields(cls) if item.name not in fixed]  # type: ignore[arg-type]
+
+        def flatten(spec: Spec) -> tuple[list, tuple]:
+            return [getattr(spec, n) for n in leaves], tuple(getattr(spec, n) for n in fixed)
+
+        def unflatten(statics: tuple, children: Any) -> Spec:
+            spec = object.__new__(cls)
+            vars(spec).update(zip(fixed + leaves, (*statics, *children), strict=True))
+            return spec
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):  # type: ignore[arg-type]
+            value, domain = getattr(self, item.name), item.metadata.get("domain")
+            if domain and not (value is None and item.default is None):
+                vars(self)[item.name] = sweepable(self.named(item.name), value, domain)
+
+    def named(self, argument: str) -> str:
+        """How an error message names one of this spec's arguments."""
+        return f"{type(self).__name__}'s {argument}"
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that would make this spec again."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}  # type: ignore[arg-type]
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """The arguments that may be swept, leaving out those not given."""
+        names = (item.name for item in fields(self) if "domain" in item.metadata)  # type: ignore[arg-type]
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def replaced(self, **changes: Any) -> Self:
+        """A copy with some fields changed, unchecked."""
+        spec = object.__new__(type(self))
+        vars(spec).update(vars(self), **changes)
+        return spec

@@ -1,0 +1,124 @@
+"""Probabilities of intervals in log form, exact far into both tails.
+
+The incomplete beta function is its continued fraction (DLMF 8.17.22) with a set number of
+terms, which vectorises where `jax.scipy.special.betainc` does not.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
+
+
+def log_sum_exp(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
+    """log(sum(exp(terms))); minus infinity when every term is."""
+    peak = finite_peak(terms, axis)
+    return jnp.log(jnp.exp(terms - peak).sum(axis)) + jnp.squeeze(peak, axis)
+
+
+def finite_peak(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
+    """The largest term, with its axes kept; 0 where subtracting it would give NaN."""
+    peak = jax.lax.stop_gradient(terms.max(axis, keepdims=True))
+    return jnp.where(jnp.isneginf(peak), 0, peak)
+
+
+def log_difference(larger: Array, smaller: Array) -> Array:
+    """log(exp(larger) - exp(smaller))."""
+    gap = jnp.where(jnp.isneginf(smaller), smaller, jnp.minimum(smaller - larger, 0))
+    return larger + jnp.log(-jnp.expm1(gap))
+
+
+def log_symmetric_mass(
+    centre: Array,
+    half: Array,
+    log_tail: Callable[[Array], Array],
+    log_density: Callable[[Array], Array],
+) -> Array:
+    """Log mass of centre +- half under a standardised distribution symmetric about 0."""
+    distance = jnp.abs(centre)
+    near, far = log_tail(jnp.abs(distance - half)), log_tail(distance + half)
+    straddling = distance < half
+    peak = jnp.where(straddling, 0, near)
+    mass = 1 - jnp.exp(far - peak) - jnp.where(straddling, jnp.exp(near), 0)
+    # Where the two tails nearly cancel, the density is flat enough for Simpson's rule.
+    middle = log_density(distance)
+    sides = sum(jnp.exp(log_density(distance + side) - middle) for side in (-half, half))
+    flat = mass < 1e-3
+    return jnp.where(flat, middle, peak) + jnp.log(jnp.where(flat, half * (4 + sides) / 3, mass))
+
+
+def normal_log_density(z: Array) -> Array:
+    return -(z**2 + math.log(2 * math.pi)) / 2
+
+
+def normal_log_tail(z: Array) -> Array:
+    """log P(Z > z) for z >= 0."""
+    series = jnp.ones_like(z)
+    for order in range(17, 0, -2):
+        series = 1 - order * series / z**2
+    distant = z > 10
+    tail = jnp.where(distant, series / z, jax.lax.erfc(z / math.sqrt(2)) / 2)
+    return jnp.log(tail) + jnp.where(distant, normal_log_density(z), 0)
+
+
+def log_gamma_ratio(x: ArrayLike) -> Array:
+    """log(Gamma(x + 1/2) / Gamma(x)), without the cancellation of two log-gammas."""
+    shifted = jnp.asarray(x) + 8
+    inverse = 1 / shifted**2
+    series = -1 / 8 + inverse * (
+        1 / 192 + inverse * (-1 / 640 + inverse * (17 / 14336 - inverse * 31 / 18432))
+    )
+    recurrence = math.prod((x + step) / (x + step + 0.5) for step in range(8))
+    return jnp.log(recurrence * jnp.sqrt(shifted)) + series / shifted
+
+
+def student_log_density(z: Array, dof: Array) -> Array:
+    constant = log_gamma_ratio(dof / 2) - jnp.log(math.pi * dof) / 2
+    return constant - (dof + 1) / 2 * jnp.log1p(z**2 / dof)
+
+
+def student_log_tail(z: Array, dof: Array) -> Array:
+    """log P(T > z) for z >= 0."""
+    square = z**2
+    central = square < jnp.minimum(dof, 10)
+    a, b = jnp.where(central, 0.5, dof / 2), jnp.where(central, dof / 2, 0.5)
+    x = jnp.where(central, square, dof) / (dof + square)
+    log_density = student_log_density(z, dof)
+    share = z * beta_fraction(a, b, x, STUDENT_TERMS) / (2 * a)
+    tail = jnp.where(central, 0.5 - share * jnp.exp(log_density), share)
+    return jnp.log(tail) + jnp.where(central, 0, log_density)
+
+
+def beta_fraction(a: Array, b: Array, x: Array, terms: int | Array) -> Array:
+    """I_x(a, b) divided by x**a (1 - x)**b / (a B(a, b)), summed from the innermost term."""
+
+    def wrap(step: Array, inner: Array) -> Array:
+        m = jnp.asarray(terms - step, inner.dtype)
+        middle = a + 2 * m - 1
+        even = m * (b - m) * x
+        odd = (a + m - 1) * (a + b + m - 1) * x
+        scaled = inner * (middle + 1)
+        return 1 - odd * scaled / ((middle - 1) * (middle * scaled + even))
+
+    start = jnp.ones(jnp.broadcast_shapes(a.shape, b.shape, x.shape), x.dtype)
+    unroll = 6 if isinstance(terms, int) else None
+    return 1 / jax.lax.fori_loop(0, terms, wrap, start, unroll=unroll)
+
+
+def beta_log_masses(edges: Array, a: Array, b: Array) -> Array:
+    """Log mass of Beta(a, b) between successive edges, which lie in [0, 1]."""
+    lower = edges < (a + 1) / (a + b + 2)
+    first, second = jnp.where(lower, a, b), jnp.where(lower, b, a)
+    terms = (20 + 8 * jnp.cbrt(jnp.maximum(a, b))).astype(int)
+    fraction = beta_fraction(first, second, jnp.where(lower, edges, 1 - edges), terms)
+    log_beta = jax.lax.lgamma(a) + jax.lax.lgamma(b) - jax.lax.lgamma(a + b)
+    tail = a * jnp.log(edges) + b * jnp.log1p(-edges) - log_beta + jnp.log(fraction / first)
+    left, right = tail[:-1], tail[1:]
+    one_side = log_difference(jnp.maximum(left, right), jnp.minimum(left, right))
+    across = jnp.log1p(-jnp.minimum(jnp.exp(left) + jnp.exp(right), 1))
+    return jnp.where(lower[:-1] == lower[1:], one_side, across)

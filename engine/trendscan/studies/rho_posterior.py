@@ -1,0 +1,40 @@
+"""The posterior of rho on an even grid, from its values at the quadrature nodes."""
+
+import numpy as np
+
+from trendscan.runtime.job import Arrays
+
+RHO_GRID = (np.arange(100) + 0.5) / 100
+SUBDIVISIONS = 8
+
+
+def _cubic_interpolation(nodes: int, at: np.ndarray) -> np.ndarray:
+    """The matrix from values at 0, 1, ... to the values at `at` of the nearest four's cubic."""
+    first = np.clip(np.floor(at).astype(int) - 1, 0, nodes - 4)
+    weights = np.vander(at - first, 4) @ np.linalg.inv(np.vander(np.arange(4.0), 4))
+    matrix = np.zeros((nodes, len(at)))
+    matrix[first[:, None] + np.arange(4), np.arange(len(at))[:, None]] = weights
+    return matrix
+
+
+def rho_summaries(log_mass: np.ndarray, decay: np.ndarray, levels: np.ndarray) -> Arrays:
+    """Nodes lie about a posterior sd apart, too coarse for an interval; but log mass is smooth."""
+    order = np.argsort(-decay)
+    log_mass, decay, nodes = np.maximum(log_mass[..., order], -700), decay[order], len(decay)
+    places = np.arange(nodes * SUBDIVISIONS + 1) / SUBDIVISIONS - 0.5
+    edges = np.exp(-np.exp(np.log(decay) @ _cubic_interpolation(nodes, places)))
+    edges[[0, -1]] = 0, 1
+    fine = np.exp(log_mass @ _cubic_interpolation(nodes, (places[1:] + places[:-1]) / 2))
+    fine /= fine.sum(-1, keepdims=True)
+    cumulative = np.concatenate([np.zeros_like(fine[..., :1]), fine.cumsum(-1)], -1)
+    place = np.interp(np.linspace(0, 1, len(RHO_GRID) + 1), edges, np.arange(len(edges)))
+    place[0] = 0
+    cell = np.minimum(place.astype(int), len(edges) - 2)
+    found = {
+        "rho_mean": np.exp(log_mass) @ np.exp(-decay),
+        "rho_posterior": np.diff(cumulative[..., cell] + (place - cell) * fine[..., cell]),
+    }
+    for name, level in zip(("rho_lower", "rho_upper"), levels, strict=True):
+        before = np.clip((level - cumulative[..., :-1]) / np.maximum(fine, 1e-30), 0, 1)
+        found[name] = before @ np.diff(edges)
+    return found

@@ -1,0 +1,226 @@
+"""How fast, under a prior in the data's own units?"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.grid.cells import Cells, cells_around
+from trendscan.grid.posterior import weigh_priors
+from trendscan.grid.priors import Cauchy, Prior
+from trendscan.marginal.regression import shortest_for
+from trendscan.marginal.slope import slope_curves, slope_likelihoods
+from trendscan.marginal.zellner import DEFAULT_SCALE
+from trendscan.runtime.execute import run
+from trendscan.runtime.job import Along, Arrays, Job
+from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.spec import FRACTION, PERSISTENCE, REAL, choices, number, numbers, sweepable
+from trendscan.studies.masses import log_masses, tempered
+from trendscan.studies.records import Group, over_groups, per_case
+from trendscan.studies.series import Batch
+from trendscan.studies.status import Status
+from trendscan.studies.study import Plan, Study, assembled
+from trendscan.studies.sweeps import Axis, Family, cross, positions
+
+SUMMARIES = ("log_bayes_factor", "prob_above", "prob_below", "posterior_mean", "posterior_sd")
+DISPLAY_CELLS = 401
+ROWS_AT_ONCE = 1024
+
+
+def slope(
+    y: Any,
+    prior: Prior | dict[str, Prior] | None = None,
+    grid: Any = None,
+    rho: Any = None,
+    extras: str | Sequence[str] = (),
+    *,
+    level: float = 0.95,
+    frequency: str = "annual",
+    **options: Unpack[RunOptions],
+) -> xr.Dataset:
+    """The posterior of the linear rate, and its Bayes factor against no trend.
+
+    The likelihood of a rate b is the constant model's marginal likelihood of y - b t, with the
+    level, variance and rho integrated out as in `compare`. All the priors share it.
+
+    Args:
+        y: One series or a batch.
+        prior: A prior on the rate in y's units per year, whose arguments may be lists; or a dict
+            of priors. By default, Cauchy(0, 0.35 sd(y) / sd(time)) for each series.
+        grid: Increasing rates, to which the prior is then confined. By default each series has
+            4,096 uneven cells that resolve both its likelihood and the priors.
+        rho: As in `compare`.
+        extras: "interval", and "posterior" (on `grid`, or on 401 even cells that cover it).
+        level: The probability inside the interval.
+        frequency: As in `compare`.
+        **options: See `RunOptions`.
+
+    Returns:
+        `log_bayes_factor`, `prob_above` and `prob_below` 0, `posterior_mean`, `posterior_sd`
+        and `status`.
+
+    Example:
+        >>> import trendscan as ts
+        >>> result = slope(ts.load("nile"), prior=ts.priors.Normal(0, [1, 5]))
+        >>> result.posterior_mean.values.round(1)
+        array([-1.5, -2.7])
+    """
+    settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
+    batch = Batch(y, frequency)
+    study = Study("slope", {**settings, "frequency": frequency}, options, batch)
+    analysis = Slope(batch.time, study.runtime, **settings)
+    if "posterior" in analysis.extras and grid is None:
+        scout = Slope(batch.time, study.runtime, prior, None, rho, "interval", 1 - 1e-4)
+        ends = study.run(scout.plan())
+        low, high = float(ends.interval_lower.min()), float(ends.interval_upper.max())
+        margin = 0.05 * max(high - low, 1e-6 * abs(high))
+        ends = (low - margin, high + margin) if margin > 0 else (-1, 1)
+        analysis.display = cells_around(np.linspace(*ends, DISPLAY_CELLS))
+    return study.run(analysis.plan())
+
+
+class Slope:
+    def __init__(
+        self,
+        time: np.ndarray,
+        runtime: Runtime,
+        prior: Any = None,
+        grid: Any = None,
+        rho: Any = None,
+        extras: Any = (),
+        level: float = 0.95,
+        powers: tuple[float, float] = (1.0, 1.0),
+    ) -> None:
+        self.time, self.runtime, self.powers = time, runtime, powers
+        if prior is None and grid is not None:
+            raise InputError("grid is given without a prior; give a prior too, such as Uniform().")
+        self.standardised = prior is None
+        self.priors = Family.of("prior", Cauchy(0, DEFAULT_SCALE) if prior is None else prior, Prior)
+        self.rho = np.nan if rho is None else sweepable("rho", rho, PERSISTENCE)
+        self.rhos = Axis.of("rho", self.rho)
+        self.axis = cross(self.priors.axis, self.rhos)
+        self.extras = choices("extras", extras, ("posterior", "interval"))
+        self.levels = 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)
+        self.display = self.fixed = None if grid is None else _checked_grid(grid)
+        self.prior_knots = None if self.fixed else _prior_knots(self.priors)
+        self._masses: dict[bytes, np.ndarray] = {}
+
+    def plan(self) -> Plan:
+        names = SUMMARIES + ("interval_lower", "interval_upper") * ("interval" in self.extras)
+        outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(names, (self.axis,))
+        if "posterior" in self.extras and self.display:
+            outputs["slope_posterior"] = (self.axis, Axis.over("slope_grid", self.display.points))
+        return Plan(outputs, lambda values: over_groups(self.time, values, self._on_group), shortest_for("linear"))
+
+    def _on_group(self, group: Group) -> Arrays:
+        per_rho = [
+            assembled([(rows, self._weigh(*parts)) for rows, *parts in self.likelihoods(group, rho)], group.size)
+            for rho in np.ravel(self.rho)
+        ]
+        if not self.rhos.dims:
+            return per_rho[0]
+        status = np.max([found.pop("status") for found in per_rho], 0)
+        chosen = (slice(None), positions(self.rhos, self.axis), positions(self.priors.axis, self.axis))
+        return {n: np.stack([f[n] for f in per_rho], 1)[chosen] for n in per_rho[0]} | {"status": status}
+
+    def likelihoods(self, group: Group, rho: float) -> Iterator[tuple]:
+        """Yield rows that share a grid: (rows, cells, log-likelihood, rate per grid unit, exact)."""
+        nodes = group.nodes(np.array([rho]), group.length)
+        inputs = {"record": group.record_input(), "nodes": per_case(nodes), "power": self.powers[1]}
+        footprint = group.length * (4 + nodes.decay.shape[-1] * (len(group.counts) > 1))
+        job = Job(slope_curves, {"series": group.size, "setting": 1}, inputs, footprint=footprint)
+        curves = {name: found[:, 0] for name, found in run(job, self.runtime).items()}
+        exact, counts = curves.pop("exact"), np.broadcast_to(group.counts, group.size)
+        unit = np.ones(group.size)
+        if self.standardised:
+            real = np.arange(group.length) < counts[:, None]
+            squares = [(real * np.square(a)).sum(1) for a in (group.record.values, group.record.time)]
+            unit = group.unit * np.sqrt(squares[0] / squares[1])
+        for name in ("estimate", "width"):
+            curves[name] = curves[name] * (group.unit / unit)[:, None]
+        exponent = (self.powers[1] * counts - 1) / 2
+        for shared, cells in self._grids(curves, counts):
+            for rows in np.array_split(shared, -(-len(shared) // ROWS_AT_ONCE)):
+                inputs = {
+                    "curves": Along("series", {name: a[rows] for name, a in curves.items()}),
+                    "exponent": Along("series", exponent[rows]),
+                    "points": cells.points,
+                }
+                footprint = len(cells.points) * curves["width"].shape[1] // 8
+                job = Job(slope_likelihoods, {"series": len(rows)}, inputs, footprint=footprint)
+                yield rows, cells, run(job, self.runtime)["log_likelihood"], unit[rows], exact[rows]
+
+    def _grids(self, curves: Arrays, counts: np.ndarray) -> Iterator[tuple[np.ndarray, Cells]]:
+        """A series' grid depends on its own rounded estimate and error, so that many share one."""
+        if self.fixed:
+            yield np.arange(len(counts)), self.fixed
+            return
+        best = (np.arange(len(counts)), curves["log_height"].argmax(1))
+        errors = 2.0 ** np.round(np.log2(curves["width"][best] / np.sqrt(counts)))
+        centres = np.round(curves["estimate"][best] / (4 * errors)) * 4 * errors
+        keys, which = np.unique(np.c_[centres + 0.0, errors], axis=0, return_inverse=True)
+        for key, (centre, error) in enumerate(keys):
+            near = np.linspace(min(centre, 0) - 8 * error, max(centre, 0) + 8 * error, 1536)
+            far = centre + 4 * error * np.sinh(np.linspace(-10, 10, 1536))
+            edges = np.sort(np.concatenate([near, far, self.prior_knots, [0]]))
+            yield np.flatnonzero(which == key), Cells((edges[1:] + edges[:-1]) / 2, edges)
+
+    def log_prior(self, cells: Cells) -> np.ndarray:
+        edges = np.asarray(cells.edges)
+        if (key := edges.tobytes()) not in self._masses:
+            if len(self._masses) * self.priors.axis.size * len(edges) > 2**24:
+                self._masses.clear()
+            self._masses[key] = tempered(log_masses(self.priors, edges, self.runtime), edges, self.powers[0])
+        return self._masses[key]
+
+    def _weigh(self, cells: Cells, log_likelihood: np.ndarray, unit: np.ndarray, exact: np.ndarray) -> Arrays:
+        points, size = np.asarray(cells.points), len(cells.points)
+        rounding = 1e-9 * np.diff(cells.edges)
+        inputs = {
+            "log_likelihood": Along("series", log_likelihood),
+            "log_prior": Along("prior", self.log_prior(cells)),
+            "points": points,
+            "regions": {"prob_above": points > rounding, "prob_below": points < -rounding},
+            "levels": self.levels,
+        }
+        axes = {"series": len(unit), "prior": self.priors.axis.size}
+        footprint, widest = 3 * size if self.extras else 16, {"series": 64, "prior": 256}
+        found = run(Job(weigh_priors, axes, inputs, {"wanted": self.extras}, footprint, widest), self.runtime)
+        for name in found.keys() & {"posterior_mean", "posterior_sd", "interval_lower", "interval_upper"}:
+            found[name] = found[name] * unit[:, None]
+        if "posterior" in found and self.display:
+            mass = found.pop("posterior")
+            found["slope_posterior"] = mass if self.fixed else _rebinned(mass, cells, unit, self.display)
+        found["log_bayes_factor"] = found.pop("log_evidence")
+        return found | {"status": exact * np.int8(Status.EXACT_FIT)}
+
+
+def _checked_grid(grid: Any) -> Cells:
+    points = numbers("grid", grid, REAL)
+    if points.ndim != 1 or not 2 <= len(points) <= 100_001 or (np.diff(points) <= 0).any():
+        raise InputError("grid must be 2 to 100,001 increasing rates.")
+    return cells_around(points)
+
+
+def _prior_knots(priors: Family) -> np.ndarray:
+    """1,024 edges, spread over the places where the priors have structure."""
+    extents = [
+        np.stack(np.broadcast_arrays(*extent), -1).reshape(-1, 2)
+        for prior, sweep in priors.members
+        for extent in prior.replaced(**sweep.values).extents()
+    ]
+    centre, scale = np.unique(np.concatenate(extents), axis=0).T
+    steps = np.linspace(-1, 1, max(33, 1024 // len(centre)))
+    reach = np.sinh(3.5 * steps + 10.5 * steps**3)  # out to 600,000 scales, for a Cauchy's tails
+    return np.quantile(centre[:, None] + scale[:, None] * reach, np.linspace(0, 1, 1024))
+
+
+def _rebinned(mass: np.ndarray, cells: Cells, unit: np.ndarray, display: Cells) -> np.ndarray:
+    edges = np.asarray(cells.edges)
+    place = np.interp(np.asarray(display.edges) / unit[:, None], edges, np.arange(len(edges)))[:, None]
+    cell = np.minimum(place.astype(int), len(edges) - 2)
+    upto = np.take_along_axis(mass.cumsum(-1), cell, -1)
+    binned = np.maximum(np.diff(upto - (cell + 1 - place) * np.take_along_axis(mass, cell, -1)), 0)
+    return binned / binned.sum(-1, keepdims=True)

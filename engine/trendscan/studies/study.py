@@ -1,0 +1,191 @@
+"""What every analysis shares: its options, its pass over the series, and its labelled result."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from trendscan import __version__
+from trendscan.errors import InputError
+from trendscan.runtime.checkpoint import Checkpoint, fingerprint
+from trendscan.runtime.job import Arrays
+from trendscan.runtime.options import RunOptions, Runtime, require_memory
+from trendscan.runtime.progress import progress_bar
+from trendscan.spec import Spec, choice
+from trendscan.studies.series import Batch
+from trendscan.studies.status import STATUS_TEXT, Status, refusal, screen
+from trendscan.studies.sweeps import Axis, cross
+
+BLOCK_FLOATS = 2**21  # of input per block of series
+BLOCK_RESULT_FLOATS = 2**24
+WAYS_OUT = (
+    "ask for fewer extras, sweep fewer settings, analyse the series in parts, or use "
+    "ts.sensitivity or ts.power, which keep only summaries over replicates."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An analysis with its settings fixed, ready for any rows on one time axis.
+
+    Attributes:
+        outputs: Each variable's axes after the series'.
+        compute: From usable rows to the outputs, and optionally a "status".
+        shortest: The fewest values that a series needs.
+        must_vary: Whether a constant series has no answer.
+        dtypes: Of the outputs that are not floats.
+    """
+
+    outputs: dict[str, tuple[Axis, ...]]
+    compute: Callable[[np.ndarray], Arrays]
+    shortest: int
+    must_vary: bool = True
+    dtypes: dict[str, type] = field(default_factory=dict)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.outputs[name])
+
+    @property
+    def floats_per_series(self) -> int:
+        return sum(math.prod(self.shape(name)) for name in self.outputs)
+
+    def evaluate(self, values: np.ndarray, dtype: np.dtype) -> Arrays:
+        """The outputs and status of every row; unusable rows get NaN."""
+        status = screen(values, self.shortest, self.must_vary)
+        usable = status == Status.OK
+        everything = usable.all()
+        found = self.compute(values if everything else values[usable]) if usable.any() else {}
+        status[usable] = found.get("status", Status.OK)
+        arrays = {"status": status}
+        for name in self.outputs:
+            kind, shape = self.dtypes.get(name, dtype), self.shape(name)
+            if everything:
+                arrays[name] = found[name].reshape(-1, *shape).astype(kind, copy=False)
+                continue
+            arrays[name] = np.full((len(values), *shape), np.nan if np.dtype(kind).kind == "f" else 0, kind)
+            if found:
+                arrays[name][usable] = found[name].reshape(-1, *shape)
+        return arrays
+
+
+class Study:
+    """One public call."""
+
+    def __init__(
+        self,
+        analysis: str,
+        settings: dict[str, Any],
+        options: RunOptions,
+        batch: Batch | None = None,
+        seed: int | None = None,
+    ) -> None:
+        for name in options:
+            choice(f"an argument of {analysis}", name, [*settings, *RunOptions.__annotations__])
+        self.batch = batch
+        described = json.dumps({"analysis": analysis, **settings}, default=describe)
+        chosen: dict[str, Any] = dict(options)
+        if (folder := chosen.get("checkpoint")) is not None:
+            identity = (described, seed, chosen.get("precision", "float64"), batch and batch.digest)
+            chosen["checkpoint"] = Checkpoint(folder, fingerprint(identity))
+        self.runtime = Runtime(**chosen)
+        self.attrs = {
+            "analysis": analysis,
+            "settings": described,
+            "seed": "none" if seed is None else seed,
+            "precision": self.runtime.precision,
+            "device": self.runtime.hardware.name,
+            "version": __version__,
+            **(batch.attrs if batch else {}),
+        }
+
+    def run(self, plan: Plan) -> xr.Dataset:
+        """Apply `plan` to the batch, a block of series at a time."""
+        batch, dtype = self.batch, self.runtime.dtype
+        assert batch is not None
+        series, per_series = batch.axis.size, plan.floats_per_series
+        require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)
+        arrays: Arrays = {}
+        weight = per_series * BLOCK_FLOATS // BLOCK_RESULT_FLOATS
+        blocks = math.ceil(series * max(len(batch.time), weight) / BLOCK_FLOATS)
+        with progress_bar(blocks, self.runtime.progress and blocks > 3) as advance:
+            for rows, values in batch.blocks(BLOCK_FLOATS, weight):
+                found = plan.evaluate(values, dtype)
+                if len(values) == series:
+                    arrays = found
+                    continue
+                for name, block in found.items():
+                    if name not in arrays:
+                        arrays[name] = np.empty((series, *block.shape[1:]), block.dtype)
+                    arrays[name][rows] = block
+                advance()
+        if batch.alone and (message := refusal(arrays["status"][0], plan.shortest)):
+            raise InputError(message)
+        arrays["status"] = STATUS_TEXT[arrays["status"]]
+        return self.label({**plan.outputs, "status": ()}, arrays, batch.axis)
+
+    def label(
+        self, outputs: Mapping[str, tuple[Axis, ...]], arrays: Arrays, series: Axis | None = None
+    ) -> xr.Dataset:
+        """Name the flat axes of each array. The series' axis, if given, comes first in all."""
+        series = series or Axis()
+        axes = {id(axis): axis for listed in outputs.values() for axis in listed}.values()
+        coords = {name: labels for axis in axes for name, labels in axis.coords.items()}
+        taken = {*outputs, *coords, *(dim for axis in axes for dim in axis.dims)}
+        renamed = {name: f"series_{name}" for name in taken & {*series.dims, *series.coords}}
+        for name, labels in series.coords.items():
+            if renamed:
+                labels = xr.as_variable(labels)
+                labels = ([renamed.get(str(d), d) for d in labels.dims], labels.data, labels.attrs)
+            coords[renamed.get(name, name)] = labels
+        lead = tuple(renamed.get(dim, dim) for dim in series.dims)
+        variables = {}
+        for name, listed in outputs.items():
+            dims = lead + tuple(dim for axis in listed for dim in axis.dims)
+            if name in coords or len(set(dims)) < len(dims):
+                raise InputError(f"a swept DataArray's names clash with {name}{dims}; rename them.")
+            shape = series.shape + tuple(size for axis in listed for size in axis.shape)
+            variables[name] = xr.Variable(dims, arrays[name].reshape(shape), fastpath=True)
+        result = xr.Dataset(variables, coords, self.attrs)
+        for axis in axes:
+            for dim in set(axis.given) & set(series.dims):
+                cross(series, axis)  # refuses unequal labels
+                result = _zipped(result, dim, renamed[dim])
+        return result
+
+
+def _zipped(result: xr.Dataset, swept: str, own: str) -> xr.Dataset:
+    """Keep each series' own value of a hyperparameter that shares a dimension with the data."""
+    if own not in result.dims:
+        return result
+    diagonal = xr.Variable(swept, np.arange(result.sizes[swept]))
+    return result.isel({swept: diagonal, own: diagonal}).drop_vars(own, errors="ignore")
+
+
+def describe(value: Any) -> Any:
+    """Settings as JSON data."""
+    if isinstance(value, Spec):
+        return {"kind": type(value).__name__, **value.arguments()}
+    if isinstance(value, xr.DataArray):
+        return {"dims": value.dims, "values": value.values}
+    if isinstance(value, np.ndarray | np.generic):
+        return np.where(value == value, value, None).tolist()  # JSON has no NaN
+    if isinstance(value, range | set | frozenset):
+        return sorted(value)
+    if hasattr(value, "describe_settings"):
+        return value.describe_settings()
+    return getattr(value, "__qualname__", None) or np.asarray(value).astype(str).tolist()
+
+
+def assembled(groups: list[tuple[Any, Arrays]], rows: int) -> Arrays:
+    """Join the outputs of groups of rows, each given with its positions."""
+    if len(groups) == 1:
+        return groups[0][1]
+    joined = {name: np.empty((rows, *a.shape[1:]), a.dtype) for name, a in groups[0][1].items()}
+    for positions, arrays in groups:
+        for name, array in arrays.items():
+            joined[name][positions] = array
+    return joined

@@ -1,0 +1,321 @@
+"""Is a rise more likely than a fall?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.grid import rises
+from trendscan.grid.cells import cells_around
+from trendscan.grid.priors import Beta, Jeffreys, Prior, Uniform
+from trendscan.runtime.execute import run, take_rows
+from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
+from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.spec import (
+    FRACTION,
+    PROBABILITY,
+    choice,
+    choices,
+    number,
+    numbers,
+    sweepable,
+    whole,
+)
+from trendscan.studies.masses import log_masses, tempered
+from trendscan.studies.series import Batch, adjacent_steps
+from trendscan.studies.status import Status
+from trendscan.studies.study import Plan, Study, assembled
+from trendscan.studies.sweeps import Axis, Family, cross, positions, spread
+
+SUMMARIES = ("prob_above", "prob_below", "posterior_mean", "posterior_sd", "log_evidence")
+EXTRAS = ("posterior", "interval", "history", "first_detection")
+DIRECTIONS = ("either", "up", "down")
+TIES = ("drop", "down")
+MAX_CELLS = 1_000_001
+MAX_TABLE = 2**25  # states times priors held at once
+UNIFORM = Uniform()
+
+
+def upticks(
+    y: Any,
+    prior: Prior | dict[str, Prior] = UNIFORM,
+    grid: Any = None,
+    ties: str = "drop",
+    threshold: Any = 0.95,
+    direction: str = "either",
+    extras: str | Sequence[str] = (),
+    *,
+    level: float = 0.95,
+    frequency: str = "annual",
+    **options: Unpack[RunOptions],
+) -> xr.Dataset:
+    """The posterior of p, the chance that a value exceeds the one before it.
+
+    posterior(p) is proportional to prior(p) p**ups (1 - p)**(n - ups). The model takes rises to
+    be independent. Around a level or a trend they alternate, so it is slow to convince: use
+    `compare` for a verdict.
+
+    Args:
+        y: One series or a batch.
+        prior: A prior on p, whose arguments may be lists, or a dict of priors.
+        grid: A number of cells from 0 to 1, or the points themselves. By default 101 cells for
+            a series of up to 500 changes, doubling each time the changes quadruple.
+        ties: "drop" skips an unchanged value; "down" counts it as a fall.
+        threshold: The probability that a detection must pass. A list is a sweep.
+        direction: What counts as a detection: "up", "down" or "either".
+        extras: Any of "posterior", "interval", "history" and "first_detection".
+        level: The probability inside the interval.
+        frequency: "annual" averages finer dates into years; "native" keeps them.
+        **options: See `RunOptions`.
+
+    Returns:
+        `n`, `ups`, `proportion`, `standard_error`, `cells` and `status` for each series, and
+        `prob_above`, `prob_below` (both strict), `posterior_mean`, `posterior_sd` and
+        `log_evidence` for each series and prior.
+
+    Example:
+        >>> result = upticks([1, 2, 3, 2, 4])
+        >>> int(result.ups), int(result.n), round(float(result.posterior_mean), 3)
+        (3, 4, 0.667)
+    """
+    settings = {
+        "prior": prior,
+        "grid": grid,
+        "ties": ties,
+        "threshold": threshold,
+        "direction": direction,
+        "extras": extras,
+        "level": level,
+    }
+    batch = Batch(y, frequency)
+    study = Study("upticks", {**settings, "frequency": frequency}, options, batch)
+    return study.run(UpticksAnalysis(batch.time, study.runtime, **settings).plan())
+
+
+class RiseModel:
+    """Priors on p with their grids. A series' own count of changes picks its default grid."""
+
+    def __init__(self, prior: Any, grid: Any, runtime: Runtime) -> None:
+        def resolved(one: Any) -> Any:
+            return Beta(0.5, 0.5) if isinstance(one, Jeffreys) else one
+
+        prior = {k: resolved(v) for k, v in prior.items()} if isinstance(prior, dict) else prior
+        self.priors, self.runtime = Family.of("prior", resolved(prior), Prior), runtime
+        if grid is None:
+            grid = next(filter(None, (one.table_size() for one, _ in self.priors.members)), None)
+        self.fixed = None if grid is None else _checked_grid(grid)
+        self._masses: dict[int, np.ndarray] = {}
+
+    def cells(self, changes: Any) -> np.ndarray:
+        if self.fixed is not None:
+            return np.full(np.shape(changes), len(self.fixed))
+        doublings = np.ceil(np.log2(np.maximum(changes, 500) / 500) / 2)
+        return 100 * 2 ** doublings.astype(int) + 1
+
+    def points(self, cells: int) -> np.ndarray:
+        return np.arange(cells) / (cells - 1) if self.fixed is None else self.fixed
+
+    def log_prior(self, cells: int) -> np.ndarray:
+        if cells not in self._masses:
+            edges = cells_around(self.points(cells)).edges
+            self._masses[cells] = log_masses(self.priors, edges, self.runtime)
+        return self._masses[cells]
+
+    def by_grid(self, changes: np.ndarray) -> Iterator[tuple[int, Any]]:
+        """Yield each grid's size, and which of `changes` use it."""
+        cells = self.cells(changes)
+        if cells.min() == cells.max():
+            yield int(cells[0]), slice(None)
+        else:
+            yield from ((int(size), cells == size) for size in np.unique(cells))
+
+    def summaries(
+        self,
+        counts: np.ndarray,
+        cells: int,
+        wanted: tuple[str, ...] = (),
+        level: float = 0.95,
+        powers: tuple[float, float] = (1.0, 1.0),
+    ) -> Arrays:
+        """Summaries [row, prior] for rows of (rises, falls); `powers` temper prior and data."""
+        log_prior = tempered(self.log_prior(cells), cells_around(self.points(cells)).edges, powers[0])
+        inputs = {
+            "counts": Along("series", counts),
+            "log_prior": Along("prior", log_prior),
+            "points": self.points(cells),
+            "levels": np.array([1 - level, 1 + level]) / 2,
+            "power": powers[1],
+        }
+        axes = {"series": len(counts), "prior": len(log_prior)}
+        footprint = 3 * cells if wanted else 8 + cells / 32
+        widest = {"prior": 256, "series": 2**18 // cells}
+        job = Job(rises.final_summaries, axes, inputs, {"wanted": wanted}, footprint, widest)
+        return run(job, self.runtime)
+
+    def summaries_on_own_grids(self, counts: np.ndarray, **options: Any) -> Arrays:
+        groups = [
+            (rows, self.summaries(counts[rows], cells, **options))
+            for cells, rows in self.by_grid(counts.sum(1))
+        ]
+        return assembled(groups, len(counts))
+
+
+def _checked_grid(grid: Any) -> np.ndarray:
+    if np.ndim(grid) == 0:
+        cells = whole("grid", grid, 3, MAX_CELLS)
+        return np.arange(cells) / (cells - 1)
+    points = numbers("grid", grid, PROBABILITY)
+    if points.ndim > 1 or not 2 <= len(points) <= MAX_CELLS or (np.diff(points) <= 0).any():
+        raise InputError(f"grid must be a count, or 2 to {MAX_CELLS:,} increasing points.")
+    return points
+
+
+def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct (rises, falls) pairs, and which of them each element is."""
+    base = int(downs.max()) + 1
+    keys = ups.astype(np.int64) * base + downs
+    if keys.max() < 8 * keys.size:  # a table is quicker than sorting
+        present = np.bincount(keys.ravel()) > 0
+        distinct, inverse = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    else:
+        distinct, inverse = np.unique(keys, return_inverse=True)
+    return np.stack(np.divmod(distinct, base), 1), inverse.reshape(keys.shape)
+
+
+class UpticksAnalysis:
+    def __init__(
+        self,
+        time: np.ndarray,
+        runtime: Runtime,
+        prior: Any = UNIFORM,
+        grid: Any = None,
+        ties: str = "drop",
+        threshold: Any = 0.95,
+        direction: str = "either",
+        extras: Any = (),
+        level: float = 0.95,
+    ) -> None:
+        self.time, self.runtime, self.adjacent = time, runtime, adjacent_steps(time)
+        self.model = RiseModel(prior, grid, runtime)
+        self.ties, self.extras = choice("ties", ties, TIES), choices("extras", extras, EXTRAS)
+        self.direction = choice("direction", direction, DIRECTIONS)
+        self.level = number("level", level, FRACTION)
+        self.threshold = sweepable("threshold", threshold, FRACTION)
+        self.thresholds = Axis.of("threshold", self.threshold)
+        self.rules = cross(self.model.priors.axis, self.thresholds)
+        # Default grids are nested, so the finest that this time axis can need holds them all.
+        self.finest = int(self.model.cells(len(time) - 1))
+
+    def plan(self) -> Plan:
+        priors, steps = self.model.priors.axis, Axis.over("time", self.time[1:])
+        outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(
+            ("n", "ups", "proportion", "standard_error", "cells"), ()
+        )
+        outputs |= dict.fromkeys(SUMMARIES, (priors,))
+        if "interval" in self.extras:
+            outputs |= dict.fromkeys(("interval_lower", "interval_upper"), (priors,))
+        if "first_detection" in self.extras:
+            outputs["first_detection"] = (self.rules,)
+        if "history" in self.extras:
+            outputs |= {f"{name}_history": (priors, steps) for name in SUMMARIES}
+        if "posterior" in self.extras:
+            points = Axis.over("p_grid", self.model.points(self.finest))
+            outputs["p_posterior"] = (priors, points)
+            if "history" in self.extras:
+                outputs["p_posterior_history"] = (priors, steps, points)
+        dtypes: dict[str, type] = dict.fromkeys(("n", "ups", "cells"), np.int64)
+        return Plan(outputs, self.compute, 2, dtypes={**dtypes, "first_detection": np.float64})
+
+    def changes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return rises.rises_and_falls(values, self.adjacent, self.ties)
+
+    def compute(self, values: np.ndarray) -> Arrays:
+        up, down = self.changes(values)
+        ups, downs = np.count_nonzero(up, 1), np.count_nonzero(down, 1)
+        n = ups + downs
+        groups = [
+            (rows, self._on_grid(up[rows], down[rows], ups[rows], downs[rows], cells))
+            for cells, rows in self.model.by_grid(n)
+        ]
+        found = assembled(groups, len(values))
+        if not n.all():  # values, but never two in a row
+            found["status"][n == 0] = Status.TOO_SHORT
+            for name in found.keys() - {"status"}:
+                found[name][n == 0] = np.nan
+        proportion = ups / np.where(n > 0, n, np.nan)
+        return found | {
+            "n": n,
+            "ups": ups,
+            "proportion": proportion,
+            "standard_error": np.sqrt(proportion * (1 - proportion) / n),
+            "cells": self.model.cells(n),
+        }
+
+    def _on_grid(
+        self, up: np.ndarray, down: np.ndarray, ups: np.ndarray, downs: np.ndarray, cells: int
+    ) -> Arrays:
+        counts, which = distinct_counts(ups, downs)
+        wanted = tuple(name for name in ("posterior", "interval") if name in self.extras)
+        table = self.model.summaries(counts, cells, wanted, self.level)
+        table["status"] = np.isneginf(table["log_evidence"]).any(1) * np.int8(Status.IMPOSSIBLE)
+        found = take_rows(table, which, self.runtime)
+        if "history" in self.extras:
+            found |= {f"{k}_history": v for k, v in self._histories(up, down, cells).items()}
+        if "first_detection" in self.extras:
+            found["first_detection"] = self._first_detections(up, down, cells)
+        for name in found.keys() & {"posterior", "posterior_history"}:
+            found[f"p_{name}"] = self._on_finest_grid(found.pop(name))
+        return found
+
+    def _on_finest_grid(self, masses: np.ndarray) -> np.ndarray:
+        if masses.shape[-1] == self.finest:
+            return masses
+        finer = np.zeros((*masses.shape[:-1], self.finest), masses.dtype)
+        finer[..., :: (self.finest - 1) // (masses.shape[-1] - 1)] = masses
+        return finer
+
+    def _histories(self, up: np.ndarray, down: np.ndarray, cells: int) -> Arrays:
+        steps, with_posterior = up.shape[1], "posterior" in self.extras
+        length = padded_length(steps, len(up))
+        inputs = {
+            "rises": Along("series", pad(up, length, False)),
+            "falls": Along("series", pad(down, length, False)),
+            "log_prior": Along("prior", self.model.log_prior(cells)),
+            "points": self.model.points(cells),
+        }
+        axes = {"series": len(up), "prior": self.model.priors.axis.size}
+        footprint = 4 * cells + length * (10 + cells * with_posterior)
+        job = Job(rises.histories, axes, inputs, {"with_posterior": with_posterior}, footprint)
+        return {name: found[:, :, :steps] for name, found in run(job, self.runtime).items()}
+
+    def _first_detections(self, up: np.ndarray, down: np.ndarray, cells: int) -> np.ndarray:
+        """Judge each state that some series passes through once, then look the series up."""
+        counts, states = distinct_counts(up.cumsum(1, np.int32), down.cumsum(1, np.int32))
+        # Repeating the last state neither adds a detection nor moves one.
+        states = pad(states.astype(np.int32), padded_length(states.shape[1], len(states)))
+        priors = positions(self.model.priors.axis, self.rules)
+        thresholds = spread(self.threshold, self.thresholds, self.rules)
+        times = np.append(self.time[1:].astype(float), np.nan)
+        first = []
+        for part in np.array_split(np.arange(len(priors)), math.ceil(len(priors) * len(counts) / MAX_TABLE)):
+            inputs = {
+                "counts": Along("state", counts),
+                "log_prior": Along("prior", self.model.log_prior(cells)[priors[part]]),
+                "threshold": Along("prior", thresholds[part]),
+                "points": self.model.points(cells),
+            }
+            axes, static = {"state": len(counts), "prior": len(part)}, {"direction": self.direction}
+            widest = {"prior": 256, "state": 2**18 // cells}
+            job = Job(rises.detections, axes, inputs, static, 4 + cells / 32, widest)
+            detected = run(job, self.runtime)["detected"]
+            detected[counts.sum(1) == 0] = False  # the prior alone is no detection
+            table = pad(detected.T, max(512, 2 ** (len(counts) - 1).bit_length()), False)
+            inputs = {"states": Along("series", states), "detected": Along("prior", table)}
+            axes = {"series": len(states), "prior": len(part)}
+            widest = {"series": 256, "prior": 256}
+            job = Job(rises.first_detections, axes, inputs, widest=widest)
+            first.append(times[run(job, self.runtime)["first"]])
+        return np.concatenate(first, 1)
