@@ -85,9 +85,9 @@ def sweepable(name: str, value: Any, domain: Domain) -> Any:
     return array if array.ndim else float(array)
 
 
-def swept(domain: Domain, *, default: Any = MISSING) -> Any:
+def swept(domain: Domain, *, default: Any = MISSING, kw_only: bool = False) -> Any:
     """Declare a hyperparameter: a list of values is a sweep."""
-    return field(default=default, metadata={"domain": domain})
+    return field(default=default, kw_only=kw_only, metadata={"domain": domain})
 
 
 def static(*, default: Any = MISSING, init: bool = True) -> Any:

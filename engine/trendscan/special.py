@@ -6,6 +6,7 @@ terms, which vectorises where `jax.scipy.special.betainc` does not.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +16,20 @@ from jax.typing import ArrayLike
 STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
 
 
-def log_sum_exp(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
-    """log(sum(exp(terms))); minus infinity when every term is."""
+def stored(values: Any) -> Any:
+    """Have XLA compute `values` once, in a loop of their own.
+
+    Otherwise it repeats the work in each use, and on a CPU hands whatever feeds a reduction to a
+    library that interprets it several times more slowly.
+    """
+    return jax.lax.optimization_barrier(values)
+
+
+def log_sum_exp(terms: Array, axis: int | tuple[int, ...] | None = None, weights: ArrayLike = 1) -> Array:
+    """log(sum(weights * exp(terms))); minus infinity when every term is."""
+    terms = stored(terms)
     peak = finite_peak(terms, axis)
-    return jnp.log(jnp.exp(terms - peak).sum(axis)) + jnp.squeeze(peak, axis)
+    return jnp.log(stored(weights * jnp.exp(terms - peak)).sum(axis)) + jnp.squeeze(peak, axis)
 
 
 def finite_peak(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:

@@ -5,24 +5,76 @@ is many times faster under a transition, but loses cells below the smallest floa
 the transitions are written once, for either.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike
 
-from trendscan.special import finite_peak, log_sum_exp
+from trendscan.special import finite_peak, log_sum_exp, stored
 
 
 class Belief(NamedTuple):
     """Unnormalised: in plain terms, each cell's value is `mass` times exp(`log_scale`)."""
 
-    mass: Float[Array, "*grid"]
-    log_scale: Float[Array, ""]
+    mass: Array
+    log_scale: Array
 
 
-class Logarithmic:
+@dataclass(frozen=True)
+class Arithmetic(ABC):
+    """With `batched`, a last axis of series follows the grid's, which a CPU vectorises best."""
+
+    batched: bool = False
+
+    def grid_axes(self, mass: Array) -> tuple[int, ...]:
+        return tuple(range(mass.ndim - self.batched))
+
+    def belief(self, log_mass: Array) -> Belief:
+        """Encode log masses relative to the largest."""
+        log_mass, axes = stored(log_mass), self.grid_axes(log_mass)
+        peak = finite_peak(log_mass, axes)
+        return Belief(stored(self.encode(log_mass - peak)), peak.squeeze(axes))
+
+    def log_total(self, belief: Belief) -> Array:
+        return self.log(self.total(belief.mass)) + belief.log_scale
+
+    @abstractmethod
+    def encode(self, log_mass: Array) -> Array: ...
+
+    @abstractmethod
+    def log(self, mass: Array) -> Array: ...
+
+    @abstractmethod
+    def plain(self, mass: Array) -> Array: ...
+
+    @abstractmethod
+    def plus(self, first: Array, second: Array) -> Array: ...
+
+    @abstractmethod
+    def times(self, first: Array, second: Array) -> Array: ...
+
+    @abstractmethod
+    def total(self, mass: Array) -> Array: ...
+
+    @abstractmethod
+    def blend(self, weights: Sequence[ArrayLike], masses: Sequence[Array]) -> Array:
+        """The sum of masses times plain weights."""
+
+    @abstractmethod
+    def transform(self, matrix: Array, mass: Array, axis: int) -> Array:
+        """A plain matrix times the masses along one axis."""
+
+    @abstractmethod
+    def rescaled(self, belief: Belief) -> Belief:
+        """The same belief, with masses of order 1."""
+
+
+@dataclass(frozen=True)
+class Logarithmic(Arithmetic):
     """Masses are logarithms."""
 
     def encode(self, log_mass: Array) -> Array:
@@ -34,11 +86,14 @@ class Logarithmic:
     def plain(self, mass: Array) -> Array:
         return jnp.exp(mass)
 
+    def plus(self, first: Array, second: Array) -> Array:
+        return jnp.logaddexp(first, second)
+
     def times(self, first: Array, second: Array) -> Array:
         return first + second
 
     def total(self, mass: Array) -> Array:
-        return log_sum_exp(mass)
+        return log_sum_exp(mass, self.grid_axes(mass))
 
     def blend(self, weights: Sequence[ArrayLike], masses: Sequence[Array]) -> Array:
         terms = [jnp.log(weight) + mass for weight, mass in zip(weights, masses, strict=True)]
@@ -49,14 +104,12 @@ class Logarithmic:
         return jnp.moveaxis(log_sum_exp(terms, -1), -1, axis)
 
     def rescaled(self, belief: Belief) -> Belief:
-        peak = finite_peak(belief.mass).reshape(())
-        return Belief(belief.mass - peak, belief.log_scale + peak)
-
-    def absorb(self, belief: Belief, log_likelihood: Array) -> Belief:
-        return Belief(belief.mass + log_likelihood, belief.log_scale)
+        mass, peak = self.belief(belief.mass)
+        return Belief(mass, belief.log_scale + peak)
 
 
-class Scaled(NamedTuple):
+@dataclass(frozen=True)
+class Scaled(Arithmetic):
     """Masses are plain numbers.
 
     `slack` is added to every cell at every step. Answers come from 0, which can only lose
@@ -75,26 +128,23 @@ class Scaled(NamedTuple):
     def plain(self, mass: Array) -> Array:
         return mass
 
+    def plus(self, first: Array, second: Array) -> Array:
+        return first + second
+
     def times(self, first: Array, second: Array) -> Array:
-        return first * second
+        return first * second + self.slack
 
     def total(self, mass: Array) -> Array:
-        return mass.sum()
+        return stored(mass).sum(self.grid_axes(mass))
 
     def blend(self, weights: Sequence[ArrayLike], masses: Sequence[Array]) -> Array:
         return reduce(jnp.add, [w * mass for w, mass in zip(weights, masses, strict=True)])
 
     def transform(self, matrix: Array, mass: Array, axis: int) -> Array:
+        if mass.size == len(matrix):  # XLA's batched matrix-vector product is not vectorised
+            return (matrix * mass.ravel()).sum(1).reshape(mass.shape)
         return jnp.moveaxis(jnp.tensordot(matrix, mass, (1, axis)), 0, axis)
 
     def rescaled(self, belief: Belief) -> Belief:
-        total = belief.mass.sum()
+        total = self.total(belief.mass)
         return Belief(belief.mass * (1 / total), belief.log_scale + jnp.log(total))
-
-    def absorb(self, belief: Belief, log_likelihood: Array) -> Belief:
-        peak = finite_peak(log_likelihood).reshape(())
-        mass = belief.mass * jnp.exp(log_likelihood - peak) + self.slack
-        return Belief(mass, belief.log_scale + peak)
-
-
-Arithmetic = Logarithmic | Scaled

@@ -20,3 +20,10 @@ def cells_around(points: np.ndarray) -> Cells:
     middles = (points[1:] + points[:-1]) / 2
     ends = 2 * points[[0, -1]] - middles[[0, -1]]
     return Cells(points, np.concatenate([ends[:1], middles, ends[1:]]))
+
+
+def outermost(shape: tuple[int, ...]) -> np.ndarray:
+    """1 for each cell of the flattened grid at an end of some axis with cells in between."""
+    margins = [int(size > 2) for size in shape]
+    inner = np.zeros([size - 2 * margin for size, margin in zip(shape, margins, strict=True)])
+    return np.pad(inner, [(margin, margin) for margin in margins], constant_values=1).ravel()

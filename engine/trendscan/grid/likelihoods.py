@@ -45,7 +45,7 @@ class Spread(NamedTuple):
 
 class Parameter(NamedTuple):
     domain: Domain
-    default_grid: Callable[[Spread], np.ndarray] | None
+    default_grid: Callable[[Spread], np.ndarray]
     jeffreys: Prior | None
 
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from trendscan.grid import posterior
 from trendscan.grid.arithmetic import Belief, Logarithmic
 from trendscan.grid.likelihoods import log_chance_of_counts
-from trendscan.grid.scan import scan
+from trendscan.grid.scan import Scanned, scan
 
 
 def rises_and_falls(values: Any, adjacent: Any, ties: str) -> tuple[Any, Any]:
@@ -29,15 +29,17 @@ def _sides(points: Array) -> dict[str, Array]:
     return {"prob_above": points > 0.5 + margin, "prob_below": points < 0.5 - margin}
 
 
-def _scan(rises: Array, falls: Array, points: Array, **options: Any) -> tuple[Belief, Any, Any]:
-    def log_likelihood(step: tuple[Array, Array]) -> Array:
-        return log_chance_of_counts(*step, points)
+def _scan(rises: Array, falls: Array, points: Array, **options: Any) -> Scanned:
+    arithmetic = Logarithmic()
 
-    return scan(Logarithmic(), jnp.zeros_like(points), (rises, falls), log_likelihood, **options)
+    def likelihood(step: tuple[Array, Array]) -> Belief:
+        return arithmetic.belief(log_chance_of_counts(*step, points))
+
+    return scan(arithmetic, jnp.zeros_like(points), (rises, falls), likelihood, **options)
 
 
 def _pooled_log_likelihood(counts: Int[Array, "series 2"], points: Array) -> Array:
-    last, _, _ = jax.vmap(lambda pair: _scan(pair[:1], pair[1:], points))(counts)
+    last = jax.vmap(lambda pair: _scan(pair[:1], pair[1:], points).last)(counts)
     return last.mass + last.log_scale[:, None]
 
 
@@ -99,15 +101,15 @@ def histories(
     """Kernel: summaries [series, prior, step]. The scan's state is shared by all the priors."""
 
     def history(rises: Array, falls: Array, log_prior: Array) -> dict[str, Array]:
-        def watch(_: None, predicted: Belief, updated: Belief, step: Any) -> tuple[None, dict]:
+        def watch(predicted: Belief, updated: Belief, step: Any) -> dict[str, Array]:
             log_joint = updated.mass + log_prior
             record = posterior.summarise(log_joint, _sides(points), points)
             record["log_evidence"] += updated.log_scale
             if with_posterior:
                 record["posterior"] = posterior.posterior(log_joint)[0]
-            return None, record
+            return record
 
-        return _scan(rises, falls, points, watch=watch)[2]
+        return _scan(rises, falls, points, watch=watch).records
 
     over_priors = jax.vmap(history, (None, None, 0))
     return jax.vmap(over_priors, (0, 0, None))(rises, falls, log_prior)

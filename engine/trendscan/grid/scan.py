@@ -8,41 +8,63 @@ prior. The scan sees only log-likelihoods and a move, and is written for one ser
 series, priors and hyperparameters.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array
 
 from trendscan.grid.arithmetic import Arithmetic, Belief
+
+RESCALE_EVERY = 8
+
+
+class Scanned(NamedTuple):
+    """Attributes:
+    last: The belief after the last step.
+    best_case: The start's and each step's greatest log value, summed. No cell can exceed it.
+    records: What `watch` returned at each step.
+    glances: The sum of what `glance` returned.
+    """
+
+    last: Belief
+    best_case: Array
+    records: Any
+    glances: Any
 
 
 def scan(
     arithmetic: Arithmetic,
     log_start: Array,
     steps: Any,
-    log_likelihood: Callable[[Any], Array],
+    likelihood: Callable[[Any], Belief],
     move: Callable[[Array, Any], Array] = lambda mass, step: mass,
-    watch: Callable[[Any, Belief, Belief, Any], tuple[Any, Any]] = lambda *_: (None, None),
-    tally: Any = None,
+    watch: Callable[[Belief, Belief, Any], Any] = lambda predicted, updated, step: None,
+    glance: Callable[[Array], Any] = lambda mass: 0,
     reverse: bool = False,
-) -> tuple[Belief, Any, Any]:
+) -> Scanned:
     """Absorb `steps`, a pytree with time first, one at a time.
 
-    `watch(tally, predicted, updated, step)` returns a new running tally and something to record.
-
-    Returns:
-        The last belief, the last tally, and the records over time.
+    `likelihood` gives a step's `arithmetic.belief`. `watch` sees the belief before and after each
+    observation, and `glance` sees the masses whenever they have been rescaled.
     """
+    length = len(jax.tree.leaves(steps)[0])
+    run = math.gcd(length, RESCALE_EVERY)
 
-    def update(carry: tuple[Belief, Any], step: Any) -> tuple[tuple[Belief, Any], Any]:
-        belief = arithmetic.rescaled(carry[0])
-        predicted = Belief(move(belief.mass, step), belief.log_scale)
-        updated = arithmetic.absorb(predicted, log_likelihood(step))
-        tally, record = watch(carry[1], predicted, updated, step)
-        return (updated, tally), record
+    def update(carry: tuple[Belief, Array], step: Any) -> tuple[tuple[Belief, Array], Any]:
+        (mass, log_scale), best_case = carry
+        predicted, observed = Belief(move(mass, step), log_scale), likelihood(step)
+        updated = Belief(arithmetic.times(predicted.mass, observed.mass), log_scale + observed.log_scale)
+        return (updated, best_case + observed.log_scale), watch(predicted, updated, step)
 
-    start = Belief(arithmetic.encode(log_start), jnp.zeros((), log_start.dtype))
-    (last, tally), records = jax.lax.scan(update, (start, tally), steps, reverse=reverse)
-    return last, tally, records
+    def update_run(carry: tuple[Belief, Array, Any], steps: Any) -> tuple[tuple, Any]:
+        (belief, best_case), records = jax.lax.scan(update, carry[:2], steps, reverse=reverse)
+        belief = arithmetic.rescaled(belief)
+        return (belief, best_case, carry[2] + glance(belief.mass)), records
+
+    start = arithmetic.belief(log_start)
+    runs = jax.tree.map(lambda a: a.reshape(-1, run, *a.shape[1:]), steps)
+    carry = (start, start.log_scale, 0 * glance(start.mass))
+    (last, best_case, glances), records = jax.lax.scan(update_run, carry, runs, reverse=reverse)
+    return Scanned(last, best_case, jax.tree.map(lambda a: a.reshape(length, *a.shape[2:]), records), glances)

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 from trendscan import special
 from trendscan.marginal import regression
 from trendscan.marginal.comparison import over_cases
-from trendscan.marginal.noise import NEGLIGIBLE, Record
+from trendscan.marginal.noise import NEGLIGIBLE, Record, metric_of
 from trendscan.marginal.regression import Line
 
 WHITE = -NEGLIGIBLE  # the decay of rho = 0
@@ -21,7 +21,7 @@ def least_squares(record: Record, origin: Array) -> dict[str, Array]:
     """Kernel: the ordinary least-squares line of each series, and its t test."""
 
     def one(record: Record, origin: Array) -> dict[str, Array]:
-        line = regression.fit_record(record, jnp.full(1, WHITE, record.time.dtype))
+        line = regression.fit_record(record, metric_of(record, jnp.full(1, WHITE, record.time.dtype)))
         error = slope_error(line, record.count)
         return {
             "slope": line.slope,

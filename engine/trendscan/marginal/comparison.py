@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan.marginal import regression, zellner
-from trendscan.marginal.noise import Record
+from trendscan.marginal.noise import Record, metric_of
 from trendscan.marginal.regression import EXACT_FIT, Fits, Line
-from trendscan.special import log_sum_exp
+from trendscan.special import log_sum_exp, stored
 
 
 class Nodes(NamedTuple):
@@ -42,15 +42,16 @@ def score_models(
     power: Any = 1,
 ) -> list[Scores]:
     """Score one chunk of nodes. `power` tempers the likelihood."""
-    line = regression.fit_record(record, nodes.decay)
-    candidates = regression.candidates_of(record, line, nodes.decay)
+    metric = metric_of(record, nodes.decay)
+    line = regression.fit_record(record, metric)
+    singles = regression.single_changes(record, metric, line)
     null = line.log_marginal(line.total, record.count, power) + nodes.log_weight
 
     def score(model: str) -> Scores:
-        fits, columns = regression.fits_of(model, record, line, candidates), regression.columns_of(model)
+        fits, columns = regression.fits_of(model, record, line, singles), regression.columns_of(model)
         if not columns:
             return Scores(jnp.ones_like(fits.rss), null, line, fits, jnp.array(False))
-        unexplained = jnp.where(fits.admissible[:, None], fits.rss * (1 / line.total), 1)
+        unexplained = stored(jnp.where(fits.admissible[:, None], fits.rss * (1 / line.total), 1))
         shares, shift = zellner.candidate_factors(
             factors[columns], unexplained, fits.admissible, columns
         )

@@ -15,7 +15,7 @@ from jaxtyping import Array
 from trendscan.marginal import regression
 from trendscan.marginal.box import inverse_gamma_moments, log_variance_integral, mixed_moments
 from trendscan.marginal.comparison import over_cases
-from trendscan.marginal.noise import Record
+from trendscan.marginal.noise import Record, metric_of
 from trendscan.marginal.regression import MODELS, Fits, Line
 from trendscan.spec import POSITIVE, REAL, Spec, swept
 from trendscan.special import log_sum_exp
@@ -113,8 +113,9 @@ def conjugate_evidence(
         precisions = [jnp.sqrt(on_prior) / given[f"{name}_spread"] for name in names]
         alpha = on_prior * (given["alpha"] + 1 + size / 2) - 1 - size / 2
         lam, count = on_prior * given["lam"], on_data * record.count
-        line = regression.fit_record(record, decay)
-        fits = regression.fits_of(model, record, line, regression.candidates_of(record, line, decay))
+        metric = metric_of(record, decay)
+        line = regression.fit_record(record, metric)
+        fits = regression.fits_of(model, record, line, regression.single_changes(record, metric, line))
 
         triangle = [[p if i == k else 0.0 for k in range(size + 1)] for i, p in enumerate(precisions)]
         distance = on_data * jnp.maximum(fits.rss, 0)

@@ -18,6 +18,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from trendscan.special import stored
+
 WHOLE_STEPS, JITTERED, CLUSTERED = range(3)
 NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
 
@@ -39,9 +41,10 @@ class Edges(NamedTuple):
 
 def edges_at(gap: Array, decay: Array, sign: Array | None = None) -> Edges:
     """An edge's weights. `sign` is that of rho, where it may be negative and gaps are whole."""
-    forget = -jnp.expm1(-decay * gap)
+    forget = -jnp.expm1(-decay * stored(gap))
     if sign is not None:
         forget = jnp.where((sign < 0) & (jnp.round(gap) % 2 == 1), 2 - forget, forget)
+    forget = stored(forget)
     variance = forget * (2 - forget)
     precision = 1 / variance
     return Edges((1 - forget) * precision, forget**2 * precision / 2, jnp.log(variance))
@@ -52,6 +55,7 @@ class Metric(NamedTuple):
 
     inner: Callable[[Array, Array], Array]
     log_det: Array
+    edges: Edges
 
 
 def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None = None) -> Metric:
@@ -64,7 +68,7 @@ def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None =
         ends = (both[..., 0] + both[..., record.count - 1])[..., None] / 2
         return (real * jumps) @ edges.stiffness + (real * levels) @ edges.mass + ends
 
-    return Metric(inner, real.astype(gap.dtype) @ edges.log_variance)
+    return Metric(inner, real.astype(gap.dtype) @ edges.log_variance, edges)
 
 
 def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from trendscan.marginal.noise import Metric, Record, edges_at, metric_of
+from trendscan.marginal.noise import Metric, Record
 
 MIN_SEGMENT = 3
 EXACT_FIT = 1e-12  # the floor on 1 - R**2
@@ -57,81 +57,25 @@ class Line(NamedTuple):
 
 def fit_line(metric: Metric, time: Array, values: Array, offset: Array | float = 0) -> Line:
     """Fit `values + offset * time`. Taking most of a trend out first keeps `rss` accurate."""
-    inner, ones = metric.inner, jnp.ones_like(time)
-    weight, along, total = inner(ones, ones), inner(ones, time), inner(ones, values)
+    ones = jnp.ones_like(time)
+    weight, along, square = metric.inner(jnp.stack([ones, ones, time]), jnp.stack([ones, time, time]))
+    total, moment, energy = metric.inner(jnp.stack(jnp.broadcast_arrays(ones, time, values)), values)
     centre, level = along / weight, total / weight
-    spread = inner(time, time) - centre * along
-    slope = (inner(time, values) - centre * total) / spread
-    rss = jnp.maximum(inner(values, values) - level * total - slope**2 * spread, 0)
+    spread = square - centre * along
+    slope = (moment - centre * total) / spread
+    rss = jnp.maximum(energy - level * total - slope**2 * spread, 0)
     slope += offset
     return Line(
         weight, centre, spread, level + offset * centre, slope, rss, rss + slope**2 * spread, metric.log_det
     )
 
 
-def fit_record(record: Record, decay: Array, sign: Array | None = None) -> Line:
+def fit_record(record: Record, metric: Metric) -> Line:
     """Fit a record whose time is centred on its mean."""
     real = jnp.arange(len(record.time)) < record.count
     time = jnp.where(real, record.time, 0)
     offset = (time * record.values).sum() / (time * time).sum()
-    rest = record.values - offset * record.time
-    return fit_line(metric_of(record, decay, sign), record.time, rest, offset)
-
-
-class Candidates(NamedTuple):
-    """Change points, as [depth from the end, which end, node].
-
-    With c the column and x = time - centre: `on_level` is c'Q1, `on_time` is c'Qx, `on_residual`
-    is c'Qr for the line's residual r, and `norm` is c'Qc.
-    """
-
-    index: Int[Array, "depth 2"]
-    admissible: Bool[Array, "depth 2"]
-    on_level: Float[Array, "depth 2 node"]
-    on_time: Float[Array, "depth 2 node"]
-    on_residual: Float[Array, "depth 2 node"]
-    norm: Float[Array, "depth 2 node"]
-
-
-def candidates_of(
-    record: Record, line: Line, decay: Array, sign: Array | None = None
-) -> dict[str, Candidates]:
-    """Every "hinge" (`index` is its knot) and "step" (the first index at the new level)."""
-    count, depth = record.count, jnp.arange(len(record.time) // 2 + 1)
-    points = jnp.stack([depth, jnp.maximum(count - 1 - depth, 0)], 1)
-    time, values = record.time[points][..., None], record.values[points][..., None]
-
-    def inwards(sums: tuple, edge: tuple) -> tuple[tuple, tuple]:
-        outer_mass, block, hinge, hinge_norm = sums
-        at, value, run, rise = edge
-        width = jnp.abs(run)
-        edges = edges_at(jnp.where(width > 0, width / record.step, 1), decay, sign)
-        x = at - line.centre
-        here = (1, x, value - line.level - line.slope * x)
-        block = tuple(b + (outer_mass + edges.mass) * z for b, z in zip(block, here, strict=True))
-        step = (
-            block[0],
-            block[1] - edges.stiffness * run,
-            block[2] - edges.stiffness * (rise - line.slope * run),
-        )
-        step_norm = block[0] + edges.stiffness
-        hinge_norm += width * (2 * hinge[0] + width * step_norm)
-        hinge = tuple(h + width * s for h, s in zip(hinge, step, strict=True))
-        return (edges.mass, block, hinge, hinge_norm), ((*hinge, hinge_norm), (*step, step_norm))
-
-    zero = jnp.zeros((2, len(decay)), time.dtype)
-    edges = (time[:-1], values[:-1], jnp.diff(time, axis=0), jnp.diff(values, axis=0))
-    _, (hinges, steps) = jax.lax.scan(inwards, (zero + 0.5, (zero,) * 3, (zero,) * 3, zero), edges)
-
-    def placed(index: Array, first: int, sums: tuple) -> Candidates:
-        own_side = (index <= count // 2) == jnp.array([True, False])
-        return Candidates(index, own_side & (index >= first) & (index <= count - MIN_SEGMENT), *sums)
-
-    step_index = jnp.stack([points[1:, 0], points[:-1, 1]], 1)
-    return {
-        "hinge": placed(points[1:], MIN_SEGMENT - 1, hinges),
-        "step": placed(step_index, MIN_SEGMENT, steps),
-    }
+    return fit_line(metric, record.time, record.values - offset * record.time, offset)
 
 
 class Change(NamedTuple):
@@ -141,7 +85,7 @@ class Change(NamedTuple):
     the first change's orthogonal column. `product` is its product with y; `norm`, with itself.
     """
 
-    index: Int[Array, " candidate"]
+    index: Int[Array, " candidate"]  # a hinge's knot, or the first index at a step's new level
     late: Bool[Array, " candidate"]  # the column lies after the change, not before it
     level_part: Float[Array, "candidate node"]
     time_part: Float[Array, "candidate node"]
@@ -151,41 +95,82 @@ class Change(NamedTuple):
 
 
 class Fits(NamedTuple):
-    """A model's fit at each of its candidates."""
+    """A model's fit at each of its candidates, which alternate between the record's ends."""
 
     rss: Float[Array, "candidate node"]
     admissible: Bool[Array, " candidate"]
     changes: tuple[Change, ...]
 
 
-def fits_of(model: str, record: Record, line: Line, candidates: dict[str, Candidates]) -> Fits:
+def _orthogonalised(line: Line, sums: tuple, norm: Array, sloped: bool) -> tuple:
+    """From a column's products with 1, time - centre, the line's residual, and itself."""
+    on_level, on_time, product = sums
+    level_part, time_part = on_level * (1 / line.weight), on_time * (sloped / line.spread)
+    norm = norm - level_part * on_level - time_part * on_time
+    product = product if sloped else product + line.slope * on_time
+    rss = (line.rss if sloped else line.total) - product**2 / norm
+    return rss, level_part, time_part, jnp.zeros_like(norm), product, norm
+
+
+def single_changes(record: Record, metric: Metric, line: Line) -> dict[str, Fits]:
+    """The fits of "hinge" and "step"."""
+    count, depth = record.count, jnp.arange(len(record.time) // 2 + 1)
+    points = jnp.stack([depth, jnp.maximum(count - 1 - depth, 0)], 1)
+    time, values = record.time[points][..., None], record.values[points][..., None]
+    crossed = jnp.minimum(points[:-1], points[1:])
+
+    def inwards(sums: tuple, edge: tuple) -> tuple[tuple, tuple]:
+        outer_mass, block, hinge, hinge_norm = sums
+        at, value, run, rise, stiffness, mass = edge
+        x = at - line.centre
+        here = (1, x, value - line.level - line.slope * x)
+        block = tuple(b + (outer_mass + mass) * z for b, z in zip(block, here, strict=True))
+        step = (block[0], block[1] - stiffness * run, block[2] - stiffness * (rise - line.slope * run))
+        step_norm = block[0] + stiffness
+        hinge_norm += jnp.abs(run) * (2 * hinge[0] + jnp.abs(run) * step_norm)
+        hinge = tuple(h + jnp.abs(run) * s for h, s in zip(hinge, step, strict=True))
+        found = _orthogonalised(line, hinge, hinge_norm, True), _orthogonalised(line, step, step_norm, False)
+        return (mass, block, hinge, hinge_norm), found
+
+    zero = jnp.zeros((2, len(line.weight)), time.dtype)
+    edges = (time[:-1], values[:-1], jnp.diff(time, axis=0), jnp.diff(values, axis=0))
+    weights = (part.take(crossed, 0, mode="clip") for part in metric.edges[:2])
+    start = (zero + 0.5, (zero,) * 3, (zero,) * 3, zero)
+    _, (hinges, steps) = jax.lax.scan(inwards, start, (*edges, *weights))
+
+    def placed(index: Array, first: int, found: tuple) -> Fits:
+        index, late = index.ravel(), jnp.arange(index.size) % 2 == 1
+        rss, *parts = (array.reshape(len(index), -1) for array in found)
+        admissible = ((index > count // 2) == late) & (index >= first) & (index <= count - MIN_SEGMENT)
+        return Fits(rss, admissible, (Change(index, late, *parts),))
+
+    return {"hinge": placed(points[1:], MIN_SEGMENT - 1, hinges), "step": placed(crossed + 1, MIN_SEGMENT, steps)}
+
+
+def fits_of(model: str, record: Record, line: Line, singles: dict[str, Fits]) -> Fits:
     sloped, kind, changes = MODELS[model]
-    base = line.rss if sloped else line.total
     if not changes:
-        return Fits(base[None], jnp.ones(1, bool), ())
-    found = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), candidates[kind])
-    level_part = found.on_level * (1 / line.weight)
-    time_part = found.on_time * (sloped / line.spread)
-    norm = found.norm - level_part * found.on_level - time_part * found.on_time
-    product = found.on_residual if sloped else found.on_residual + line.slope * found.on_time
-    late = jnp.arange(len(norm)) % 2 == 1
-    change = Change(found.index, late, level_part, time_part, jnp.zeros_like(norm), product, norm)
-    single = Fits(base - product**2 * (1 / norm), found.admissible, (change,))
-    return single if changes == 1 else _paired(single, found, kind, record.time)
+        return Fits((line.rss if sloped else line.total)[None], jnp.ones(1, bool), ())
+    return singles[kind] if changes == 1 else _paired(singles[kind], kind, record.time, line)
 
 
-def _paired(single: Fits, found: Candidates, kind: str, time: Array) -> Fits:
+def _paired(single: Fits, kind: str, time: Array, line: Line) -> Fits:
     """Every ordered pair of candidates."""
-    size = len(found.index)
+    (change,), size = single.changes, len(single.admissible)
     earlier, later = jnp.divmod(jnp.arange(size**2), size)
-    first, second = (jax.tree.map(lambda a, k=k: a[k], single.changes[0]) for k in (earlier, later))
+    first, second = (jax.tree.map(lambda a, k=k: a[k], change) for k in (earlier, later))
+
+    def overlap(one: Change, other: Change) -> Array:
+        """The part of two columns' product that the level and the line account for."""
+        return one.level_part * other.level_part * line.weight + one.time_part * other.time_part * line.spread
+
     # Columns from opposite ends are orthogonal; from one end, the outer lies within the inner.
     outer = jnp.minimum(earlier, later)
-    shared = found.on_level[outer]
+    shared = (change.level_part * line.weight)[outer]
     if kind == "hinge":
-        shared = found.norm[outer] + jnp.abs(time[first.index] - time[second.index])[:, None] * shared
-    shared = jnp.where((first.late == second.late)[:, None], shared, 0)
-    shared -= first.level_part * found.on_level[later] + first.time_part * found.on_time[later]
+        apart = jnp.abs(time[first.index] - time[second.index])[:, None]
+        shared = (change.norm + overlap(change, change))[outer] + apart * shared
+    shared = jnp.where((first.late == second.late)[:, None], shared, 0) - overlap(first, second)
     lean = shared / first.norm
     second = second._replace(
         lean=lean, product=second.product - lean * first.product, norm=second.norm - lean * shared

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from trendscan.marginal import regression
 from trendscan.marginal.comparison import Nodes, over_cases, over_chunks
-from trendscan.marginal.noise import Record
+from trendscan.marginal.noise import Record, metric_of
 from trendscan.special import log_sum_exp
 
 
@@ -17,7 +17,7 @@ def slope_curves(record: Record, nodes: Nodes, power: Array) -> dict[str, Array]
     """Kernel: each node's `estimate`, `width` and `log_height` against no trend."""
 
     def one(record: Record, nodes: Nodes) -> dict[str, Array]:
-        line = over_chunks(lambda decay: regression.fit_record(record, decay), nodes.decay)
+        line = over_chunks(lambda decay: regression.fit_record(record, metric_of(record, decay)), nodes.decay)
         line, log_weight = jax.tree.map(jnp.ravel, (line, nodes.log_weight))
         floor = regression.EXACT_FIT * line.total
         rss = jnp.maximum(line.rss, floor)

@@ -20,10 +20,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.regression import EXACT_FIT
+from trendscan.special import stored
 
 DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
-TERM_COUNTS = (8, 16, 32, 64, 128)
+G_STEP = 0.35  # in ln g
+SHORT = 12  # from this length the series is in w**2, which halves it; below, it is rough there
+TERM_COUNTS = (12, 24, 48, 128)
 
 
 class Factor(NamedTuple):
@@ -54,16 +57,17 @@ def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
 def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
     pivot, start = scale**2 + 2 / count, math.log(count * scale**2 / 2) - 4
     for terms in TERM_COUNTS[1:]:
-        w, transform = _chebyshev(terms)
-        u = w**2 / (w**2 + pivot * (1 - w**2))
-        log_g = np.arange(start, math.log(count * (pivot + 1 / u.min())) + 44 / (columns + dof), 0.35)
-        log_factor = np.logaddexp.reduce(g_terms(log_g, u[:, None], count, columns, scale, dof), 1)
-        rest = log_factor + math.log(0.35) + (count - 1) / 2 * np.log(u) - (columns + dof) * np.log(w)
-        series = transform @ rest
+        x, transform = _chebyshev(terms)
+        square = x**2 if count < SHORT else x
+        u = square / (square + pivot * (1 - square))
+        stop = math.log(count * (pivot + 1 / u.min())) + 44 / (columns + dof)
+        integrand = g_terms(np.arange(start, stop, G_STEP), u[:, None], count, columns, scale, dof)
+        log_factor = np.logaddexp.reduce(integrand, 1) + math.log(G_STEP)
+        series = transform @ (log_factor + ((count - 1) * np.log(u) - (columns + dof) * np.log(square)) / 2)
         needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE)
         if needed <= terms - 4:
             break
-    return series[: max(needed, 1)]
+    return series[: next(size for size in TERM_COUNTS if size >= needed)]
 
 
 def fit_factors(
@@ -76,8 +80,7 @@ def fit_factors(
     counts, scales = np.broadcast_arrays(counts * float(powers[1]), scales)
     dof = powers[0] * (columns + 1) - columns
     fitted = [_series(n, columns, r, dof) for n, r in zip(counts.flat, scales.flat, strict=True)]
-    longest = max(map(len, fitted))
-    series = np.zeros((len(fitted), next(terms for terms in TERM_COUNTS if terms >= longest)))
+    series = np.zeros((len(fitted), max(map(len, fitted))))
     for row, one in zip(series, fitted, strict=True):
         row[: len(one)] = one
     tails = None if dof == 1 else np.full(counts.shape, dof - 1)
@@ -89,13 +92,13 @@ def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Arra
     u = jnp.clip(unexplained, EXACT_FIT, 1)
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     w = jnp.sqrt(square)
-    x, later, last = 4 * w - 2, factor.series[..., -1], 0.0
+    x, later, last = 4 * jnp.where(factor.count < SHORT, w, square) - 2, factor.series[..., -1], 0.0
     for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
         later, last = factor.series[..., term] + x * later - last, later
     exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
     if factor.extra_dof is not None:
         exponent += factor.extra_dof * jnp.log(w)
-    return exponent, square * w ** (columns - 1)
+    return stored(exponent), square * w ** (columns - 1)
 
 
 def candidate_factors(
@@ -107,4 +110,4 @@ def candidate_factors(
     """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
     exponent, multiplier = factor_parts(factor, unexplained, columns)
     shift, _ = factor_parts(factor, unexplained.min(0), columns)
-    return jnp.exp(exponent - shift) * multiplier * (admissible / admissible.sum())[:, None], shift
+    return stored(jnp.exp(exponent - shift) * multiplier * (admissible / admissible.sum())[:, None]), shift

@@ -61,6 +61,7 @@ class _Merger:
             outputs = self.running = merge(self.running, outputs) if along.start else outputs
             if along.stop < self.tiling.job.axes[self.reduction.axis]:
                 return
+            outputs = self.reduction.finish(outputs)
         target = tuple(window[axis] for axis in self.kept)
         unpadded = tuple(slice(part.stop - part.start) for part in target)
         for name, values in outputs.items():

@@ -30,6 +30,7 @@ class Reduction(NamedTuple):
 
     axis: str
     merge: Callable[[Arrays, Arrays], Arrays]
+    finish: Callable[[Arrays], Arrays] = dict
 
 
 def add(first: Arrays, second: Arrays) -> Arrays:

@@ -15,8 +15,7 @@ from trendscan.runtime import program_cache
 CPU_COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     # Tiles already fill the cores; splitting each operation further only adds hand-offs.
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,small-while-loop-hoisting",
 }
 
 _compiled: dict[tuple, Any] = {}

@@ -1,0 +1,1 @@
+"""Synthetic series and bootstraps."""

@@ -11,7 +11,7 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.options import RunOptions
 from trendscan.spec import REAL, number
 from trendscan.studies.compare import DEFAULT_MODELS, Comparison
-from trendscan.studies.series import Batch, sampling_step
+from trendscan.studies.series import Batch, continued, sampling_step
 from trendscan.studies.study import Study
 
 MAX_STEPS = 100_000
@@ -54,5 +54,5 @@ def forecast(
         )
     comparison = Comparison(batch.time, study.runtime, **settings)
     comparison.curves = ("forecast",)
-    comparison.at = (last + step * np.arange(1, steps + 1)).astype(batch.time.dtype if step % 1 == 0 else float)
+    comparison.at = continued(batch.time[-1:], steps + 1, step)[1:]
     return study.run(comparison.plan())

@@ -61,13 +61,13 @@ class Batch:
         lazy = not isinstance(self._data, np.ndarray)
         return fingerprint((self._data.name if lazy else self._data, self.time))
 
-    def blocks(self, floats: int, per_series: int = 0) -> Iterator[tuple[Any, np.ndarray]]:
+    def blocks(self, floats: int, per_series: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield positions along the flattened axis and their values, about `floats` at a time."""
         rows = max(1, floats // max(self._data.shape[-1], per_series))
         for positions, chunk in self._chunks():
             for start in range(0, len(chunk), rows):
                 part = slice(start, start + rows)
-                yield part if positions is None else positions[part], self._prepared(chunk[part])
+                yield positions[part], self._prepared(chunk[part])
 
     def values(self) -> np.ndarray:
         """All the rows at once."""
@@ -76,10 +76,24 @@ class Batch:
             values[positions] = block
         return values
 
-    def _chunks(self) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
+    def aligned(self, name: str, other: Any) -> np.ndarray:
+        """A number, or values with this batch's times, as [series or 1, time]."""
+        if other is None:
+            raise InputError(f"{name} is missing; give a number, or one for each value of y.")
+        if np.ndim(other) == 0:
+            other = np.full(len(self.time), other)
+        given = Batch(other, None, name)
+        fits = given.alone or given.axis.shape == self.axis.shape
+        timed = given.has_time and self.has_time
+        if not fits or len(given.time) != len(self.time) or (timed and (given.time != self.time).any()):
+            raise InputError(f"{name} does not match y's times or shape; give one for each value of y.")
+        values = given.values()
+        return values if given.has_time or self._order is None else values[:, self._order]
+
+    def _chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         data, length = self._data, self._data.shape[-1]
         if isinstance(data, np.ndarray):
-            yield None, data.reshape(-1, length)
+            yield np.arange(self.axis.size), data.reshape(-1, length)
             return
         if len(data.chunks[-1]) > 1:
             data = data.rechunk(("auto",) * (data.ndim - 1) + (-1,))
@@ -209,3 +223,23 @@ def sampling_step(time: np.ndarray) -> float:
 def adjacent_steps(time: np.ndarray) -> np.ndarray:
     """False where times are missing from the axis: that is a gap as much as a NaN is."""
     return np.diff(time) <= 1.5 * sampling_step(time)
+
+
+def one_record(name: str, y: Any, frequency: str = "annual") -> tuple[np.ndarray, np.ndarray, Batch]:
+    """One series' times and values, with a NaN wherever an even time axis skips a step."""
+    batch = Batch(y, frequency, name)
+    if batch.axis.size > 1:
+        raise InputError(f"{name} holds {batch.axis.size:,} series; choose one.")
+    time, values, step = batch.time, batch.values()[0], sampling_step(batch.time)
+    places = (time - time[0]) / step
+    if np.allclose(places, places.round(), rtol=0, atol=1e-3) and len(time) <= places[-1] < MAX_LENGTH:
+        filled = np.full(round(places[-1]) + 1, np.nan)
+        filled[places.round().astype(int)] = values
+        return continued(time[:1], len(filled), step), filled, batch
+    return time, values, batch
+
+
+def continued(time: np.ndarray, length: int, step: float) -> np.ndarray:
+    """The first `length` times, carried on at `step` beyond the last."""
+    more = time[-1] + (int(step) if step % 1 == 0 else step) * np.arange(1, length - len(time) + 1)
+    return np.concatenate([time[:length], more])

@@ -25,7 +25,7 @@ def screen(values: np.ndarray, shortest: int, must_vary: bool) -> np.ndarray:
         status[np.fmin.reduce(values, 1) == np.fmax.reduce(values, 1)] = Status.CONSTANT
     # Three equal values are better described as constant than as too few.
     status[(count < shortest) & ((status == 0) | (count < 3))] = Status.TOO_SHORT
-    status[count == 0] = Status.EMPTY
+    status[count < min(shortest, 1)] = Status.EMPTY
     return status
 
 

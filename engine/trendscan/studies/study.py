@@ -37,14 +37,16 @@ class Plan:
         compute: From usable rows to the outputs, and optionally a "status".
         shortest: The fewest values that a series needs.
         must_vary: Whether a constant series has no answer.
-        dtypes: Of the outputs that are not floats.
+        dtypes: Of the outputs that do not follow `precision`.
+        with_rows: Whether `compute` also takes the rows' positions in the batch.
     """
 
     outputs: dict[str, tuple[Axis, ...]]
-    compute: Callable[[np.ndarray], Arrays]
+    compute: Callable[..., Arrays]
     shortest: int
     must_vary: bool = True
     dtypes: dict[str, type] = field(default_factory=dict)
+    with_rows: bool = False
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.outputs[name])
@@ -53,12 +55,13 @@ class Plan:
     def floats_per_series(self) -> int:
         return sum(math.prod(self.shape(name)) for name in self.outputs)
 
-    def evaluate(self, values: np.ndarray, dtype: np.dtype) -> Arrays:
+    def evaluate(self, values: np.ndarray, dtype: np.dtype, rows: np.ndarray | None = None) -> Arrays:
         """The outputs and status of every row; unusable rows get NaN."""
         status = screen(values, self.shortest, self.must_vary)
         usable = status == Status.OK
         everything = usable.all()
-        found = self.compute(values if everything else values[usable]) if usable.any() else {}
+        given = [a if everything else a[usable] for a in (values, rows)[: 1 + self.with_rows]]  # type: ignore[index]
+        found = self.compute(*given) if usable.any() else {}
         status[usable] = found.get("status", Status.OK)
         arrays = {"status": status}
         for name in self.outputs:
@@ -113,7 +116,7 @@ class Study:
         blocks = math.ceil(series * max(len(batch.time), weight) / BLOCK_FLOATS)
         with progress_bar(blocks, self.runtime.progress and blocks > 3) as advance:
             for rows, values in batch.blocks(BLOCK_FLOATS, weight):
-                found = plan.evaluate(values, dtype)
+                found = plan.evaluate(values, dtype, rows)
                 if len(values) == series:
                     arrays = found
                     continue

@@ -109,6 +109,12 @@ class RiseModel:
         self.fixed = None if grid is None else _checked_grid(grid)
         self._masses: dict[int, np.ndarray] = {}
 
+    def only(self, position: int) -> "RiseModel":
+        """The model with just the prior at this position along the sweep."""
+        prior, sweep = self.priors.members[position % len(self.priors.members)]
+        values = {name: all_values[position % sweep.axis.size] for name, all_values in sweep.values.items()}
+        return RiseModel(prior.replaced(**values), self.fixed, self.runtime)
+
     def cells(self, changes: Any) -> np.ndarray:
         if self.fixed is not None:
             return np.full(np.shape(changes), len(self.fixed))

@@ -1,0 +1,1 @@
+"""Detectors' statistics for every record length at once, and the Monte Carlo kernels."""

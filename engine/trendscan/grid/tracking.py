@@ -1,0 +1,180 @@
+"""Kernels for parameters that move. Each is written for one lane, then mapped over the axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from trendscan.grid.arithmetic import Belief
+from trendscan.grid.cells import outermost
+from trendscan.grid.lane import Data, Lane, Model, Step
+from trendscan.grid.scan import RESCALE_EVERY
+from trendscan.grid.transitions import Transition
+from trendscan.special import finite_peak, log_sum_exp
+
+CLIMB_STEPS = 50
+
+
+def _over_lanes(function: Callable, axes: dict[str, tuple]) -> Callable:
+    """Map over named axes, outermost first. Each lists the positions of the arguments it cuts."""
+    count = 1 + max(position for positions in axes.values() for position in positions)
+    for positions in reversed(axes.values()):
+        function = jax.vmap(function, tuple(0 if n in positions else None for n in range(count)))
+    return function
+
+
+def first_messages(
+    model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array, count: Array
+) -> dict[str, Array]:
+    """Kernel: log p(y | cell at the first time), as [series, setting, prior, cell].
+
+    Only transitions that restart depend on the prior. `edge` is the share of that message in the
+    grid's outermost cells, and `mean_edge` that share through the `count` times.
+    """
+
+    def one(transition: Transition, _: Array, log_prior: Array) -> dict[str, Array]:
+        lane = Lane(model, jax.tree.map(jnp.transpose, data), transition, log_prior)
+        edge = outermost(lane.shape)
+
+        def edge_share(mass: Array) -> Array:
+            plain = lane.arithmetic.plain(mass).reshape(edge.size, -1)
+            outer, whole = jnp.stack([edge, jnp.ones(edge.size)]) @ plain
+            return outer / whole
+
+        last, best_case, _, glances = lane.backward(glance=edge_share)
+        runs, padding = (n // RESCALE_EVERY for n in (len(model.time), len(model.time) - count))
+        return {
+            "message": (lane.arithmetic.log(last.mass) + last.log_scale).reshape(edge.size, -1).T,
+            "best_case": best_case,
+            "edge": edge_share(last.mass),
+            "mean_edge": (glances - padding * edge.mean()) / (runs - padding),
+        }
+
+    lanes = _over_lanes(one, {"setting": (0, 1), "prior": (2,)})(transition, setting, log_prior)
+    return jax.tree.map(lambda a: jnp.moveaxis(a, 2, 0), lanes)
+
+
+def every_change(
+    model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array
+) -> dict[str, Array]:
+    """Kernel: ln Z [series, setting, prior, time] for a new regime at each time, in two passes."""
+
+    def one(data: Data, transition: Transition, _: Array, log_prior: Array) -> dict[str, Array]:
+        lane = Lane(model, data, transition, log_prior)
+        log_total, times = lane.arithmetic.log_total, lane.arithmetic.times
+
+        def from_here(predicted: Belief, updated: Belief, step: Step) -> Array:
+            return log_total(updated._replace(mass=times(lane.prior, updated.mass)))
+
+        before = lane.forward(log_prior, watch=lambda predicted, *_: log_total(predicted))
+        after = lane.backward(watch=from_here)
+        return {"log_evidence": before.records + after.records, "best_case": after.best_case}
+
+    lanes = _over_lanes(one, {"series": (0,), "setting": (1, 2), "prior": (3,)})
+    return lanes(data, transition, setting, log_prior)
+
+
+def _start_of(log_start: Array | None, log_prior: Array) -> Array:
+    return log_prior if log_start is None else log_start
+
+
+def last_states(
+    model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array, log_start: Array | None
+) -> dict[str, Array]:
+    """Kernel: log p(cell at the last time, y), as [series, setting, prior, cell]."""
+
+    def one(data: Data, transition: Transition, _: Array, log_prior: Array, log_start: Any) -> dict:
+        lane = Lane(model, data, transition, log_prior)
+        last = lane.forward(_start_of(log_start, log_prior)).last
+        return {"log_state": lane.arithmetic.log(last.mass).ravel() + last.log_scale}
+
+    lanes = _over_lanes(one, {"series": (0, 4), "setting": (1, 2, 4), "prior": (3, 4)})
+    return lanes(data, transition, setting, log_prior, log_start)
+
+
+def paths(
+    model: Model,
+    data: Data,
+    transition: Transition,
+    setting: Array,
+    settings: Array,
+    log_prior: Array,
+    log_start: Array | None,
+    outcomes: Array | None,
+    wanted: tuple[str, ...],
+) -> dict[str, Array]:
+    """Kernel: distributions [series, prior, time, cell], averaged over this tile's settings.
+
+    Each "<kind> <name>" is weighted by the evidence in "<kind>": filtered by that so far,
+    predictive by that before, smoothed by all of it.
+    """
+
+    def one(data: Data, log_prior: Array, transition: Transition, log_start: Any) -> dict[str, Array]:
+        lane = Lane(model, data, transition, log_prior)
+
+        def ahead(predicted: Belief, updated: Belief, step: Step) -> tuple:
+            record = {"filtered": lane.arithmetic.log_total(updated), "predictive": lane.arithmetic.log_total(predicted)}
+            if "filtered" in wanted:
+                record |= {f"filtered {n}": m for n, m in lane.marginals(updated.mass).items()}
+            if outcomes is not None:
+                chances = jax.vmap(lambda y: lane.log_likelihood(step.data._replace(value=y)))(outcomes)
+                density = jnp.tensordot(jnp.exp(chances), lane.shares(predicted.mass), len(lane.shape))
+                record["predictive density"] = jnp.where(jnp.isnan(step.data.companion), jnp.nan, density)
+            return record, updated.mass
+
+        def back(predicted: Belief, updated: Belief, step: Step) -> dict[str, Array]:
+            return lane.marginals(lane.arithmetic.times(step.extra, predicted.mass))
+
+        _, best_case, (found, filtered), _ = lane.forward(_start_of(log_start, log_prior), watch=ahead)
+        if "smoothed" in wanted:
+            found |= {f"smoothed {n}": m for n, m in lane.backward(filtered, watch=back).records.items()}
+        return found | {"smoothed": found["filtered"][-1:], "best_case": best_case}
+
+    def averaged(data: Data, log_prior: Array, log_start: Any) -> dict[str, Array]:
+        over_settings = jax.vmap(one, (None, None, 0, 0), axis_size=len(setting))
+        lanes = over_settings(data, log_prior, transition, log_start)
+        found = {"best_case": lanes.pop("best_case")[0]}
+        for name, values in lanes.items():
+            log_weight = jnp.where((setting < settings)[:, None], lanes[name.split()[0]], -jnp.inf)
+            if " " not in name:
+                found[name] = log_sum_exp(log_weight, 0)
+                continue
+            weight = jnp.exp(log_weight - finite_peak(log_weight, 0))[..., None]
+            found[name] = jnp.where(weight > 0, weight * values, 0).sum(0) / weight.sum(0)
+        return found
+
+    return _over_lanes(averaged, {"series": (0, 2), "prior": (1, 2)})(data, log_prior, log_start)
+
+
+def climb(model: Model, data: Data, transition: Transition, log_prior: Array) -> dict[str, Array]:
+    """Kernel: from each [series, prior]'s own start, the hyperparameters with the most evidence.
+
+    Each takes steps in its logarithm along the gradient's sign, longer while that holds and
+    shorter when it flips (Rprop), which needs no scale and ignores the walk's small jumps.
+    """
+
+    def one(data: Data, log_prior: Array, transition: Transition) -> dict[str, Array]:
+        tunable = [(node, name) for node in transition.nodes() for name in node.TUNABLE]
+        ceiling = jnp.array([-1e-6 if name == "hazard" else jnp.inf for _, name in tunable])
+
+        def log_evidence(position: Array, model: Model) -> Array:
+            values = iter(jnp.exp(position))
+            tuned = transition.mapped(lambda n: n.replaced(**{k: next(values) for k in n.TUNABLE}))
+            lane = Lane(model, data, tuned, log_prior)
+            return lane.arithmetic.log_total(lane.forward(log_prior).last)
+
+        def step(_: int, state: tuple) -> tuple:
+            position, stride, heading = state
+            sign = jnp.nan_to_num(jnp.sign(jax.jacfwd(log_evidence)(position, model)))
+            stride = jnp.minimum(stride * jnp.select([sign * heading > 0, sign * heading < 0], [1.2, 0.4], 1), 1)
+            return jnp.minimum(position + stride * sign, ceiling), stride, sign
+
+        given = jnp.log(jnp.stack([getattr(node, name) for node, name in tunable]))
+        start = (jnp.minimum(given, ceiling), jnp.full_like(given, 0.3), jnp.zeros_like(given))
+        tried = jnp.stack([jax.lax.fori_loop(0, CLIMB_STEPS, step, start)[0], given])
+        exact = jax.vmap(log_evidence, (0, None))(tried, model._replace(slack=None))
+        return {"best": jnp.exp(tried[exact.argmax()]), "log_evidence": exact.max()}
+
+    return _over_lanes(one, {"series": (0, 2), "prior": (1, 2)})(data, log_prior, transition)

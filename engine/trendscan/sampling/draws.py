@@ -1,0 +1,110 @@
+"""Random series, keyed by replicate.
+
+A replicate's shocks depend only on the seed, the stream and its number, and a short series'
+shocks are the start of a long one's. So one draw serves every slope, noise level and length, and
+no answer depends on how the work is cut up.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from trendscan.spec import Spec, static
+
+Setting = dict[str, Array]
+
+
+def stream_key(seed: int, stream: int) -> np.ndarray:
+    """Threefry key data: the same bits on every device."""
+    return np.random.SeedSequence([seed, stream]).generate_state(2)
+
+
+def autoregressive(innovations: Float[Array, "time series"], first: Array, rho: Array) -> Array:
+    """x[0] = first, and x[t] = rho x[t-1] + innovations[t]."""
+
+    def step(previous: Array, innovation: Array) -> tuple[Array, Array]:
+        return rho * previous + innovation, previous
+
+    return jax.lax.scan(step, first, jnp.roll(innovations, -1, 0))[1]
+
+
+class Process(Spec, ABC):
+    """What a kernel needs to draw from a source. Its series are [time, replicate]."""
+
+    def shocks(self, key: Array, length: int) -> Float[Array, "time ..."]:
+        return jax.random.uniform(key, (length,))
+
+    @abstractmethod
+    def series(self, shocks: Array, setting: Setting) -> Float[Array, "time series"]: ...
+
+    def draw_shocks(self, key: Array, replicates: Array, length: int) -> Array:
+        root = jax.random.wrap_key_data(key, impl="threefry2x32")
+        return jax.vmap(lambda n: self.shocks(jax.random.fold_in(root, n), length), out_axes=-1)(replicates)
+
+
+def _rounded(values: Array, unit: Any) -> Array:
+    return values if unit is None else jnp.round(values / unit) * unit
+
+
+class Curve(Process):
+    """A line, with a hinge or a step, in AR(1) noise of marginal sd `sd`."""
+
+    time: Any  # since the start
+    heavy: bool = static()
+
+    def shocks(self, key: Array, length: int) -> Array:
+        return jax.random.uniform(key, (length, 2)) if self.heavy else jax.random.normal(key, (length,))
+
+    def series(self, shocks: Array, setting: Setting) -> Array:
+        if self.heavy:  # Bailey's (1994) polar method, scaled to unit variance
+            radius = jnp.expm1(-2 / setting["dof"] * jnp.log1p(-shocks[:, 0]))
+            shocks = jnp.sqrt((setting["dof"] - 2) * radius) * jnp.cos(2 * math.pi * shocks[:, 1])
+        rho, after = setting["rho"], self.time - setting.get("at", 0)
+        noise = autoregressive(shocks * jnp.sqrt(1 - rho**2), shocks[0], rho)
+        curve = setting["level"] + setting["slope"] * self.time
+        curve += setting.get("change", 0) * jnp.maximum(after, 0) + setting.get("size", 0) * (after >= 0)
+        return _rounded(curve[:, None] + setting["sd"] * noise, setting.get("rounding"))
+
+
+class Walk(Process):
+    """Starts at 0, then rises by 1 with chance `p` and otherwise falls by 1."""
+
+    def series(self, shocks: Array, setting: Setting) -> Array:
+        changes = jnp.where(shocks < setting["p"], 1.0, -1.0)
+        return autoregressive(changes, jnp.zeros_like(changes[0]), jnp.ones((), changes.dtype))
+
+
+class Resampling(Process):
+    """A curve plus resampled residuals: in circular blocks, or as innovations if `block` is None."""
+
+    time: Any  # less its mean
+    curve: Any
+    residuals: Any
+    innovations: Any
+    count: Any
+    block: Any
+    rounding: Any
+
+    def series(self, shocks: Array, setting: Setting) -> Array:
+        def pick(uniform: Array, count: Array) -> Array:
+            return jnp.minimum((uniform * count).astype(int), count - 1)
+
+        if self.block is None:
+            innovations = self.innovations[pick(shocks, self.count - 1)]
+            noise = autoregressive(innovations, self.residuals[pick(shocks[0], self.count)], setting["rho"])
+        else:
+            number, place = jnp.divmod(jnp.arange(len(shocks)), self.block)
+            noise = self.residuals[(pick(shocks[number], self.count) + place[:, None]) % self.count]
+        curve = setting["level"] + setting["kept"] * self.curve + setting["slope"] * self.time
+        return _rounded(curve[:, None] + noise, self.rounding)
+
+
+def draw(process: Process, settings: Setting, key: Array, replicates: Array, length: int) -> dict[str, Array]:
+    """Kernel: `values` [setting, replicate, time]."""
+    shocks = process.draw_shocks(key, replicates, length)
+    return {"values": jax.vmap(lambda setting: process.series(shocks, setting).T)(settings)}

@@ -1,0 +1,152 @@
+"""A source that resamples a real record."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trendscan.errors import InputError
+from trendscan.runtime.job import Arrays, pad
+from trendscan.runtime.options import Runtime
+from trendscan.sampling import draws
+from trendscan.spec import REAL, choice, sweepable, whole
+from trendscan.studies.check_fit import model_columns
+from trendscan.studies.compare import DEFAULT_MODELS, Comparison
+from trendscan.studies.series import continued, one_record, sampling_step
+from trendscan.studies.sources import Source, Timeline
+from trendscan.studies.status import refusal, screen
+from trendscan.studies.sweeps import Sweep
+
+SHORTEST = 6
+CHANGE_EVIDENCE = math.log(3)
+
+
+class Fit(NamedTuple):
+    model: int
+    knot: float
+    origin: float
+    coefficients: np.ndarray  # of 1, time, and the change
+    residuals: np.ndarray
+    rho: float
+
+
+class Bootstrap(Source):
+    """One series' fitted curve plus its residuals, resampled so as to keep their dependence.
+
+    Resampling values, not changes, keeps successive changes alternating as they do in the data.
+    Replicates have the record's gaps, and whole numbers if it has only those.
+
+    Args:
+        y: The record.
+        method: "block" joins circular blocks of residuals; "ar" resamples AR(1) innovations.
+        block: The block length. By default sqrt(n), or longer for persistent residuals.
+        trend: "keep", "remove", or a slope per year to put in its place; a list is a sweep.
+        model: The curve, fitted by least squares: "linear", or a line with a "hinge" or a "step".
+            "auto" adds a change where `compare` favours it 3 to 1 over a line and a constant.
+        frequency: As in `compare`.
+
+    Example:
+        >>> import trendscan as ts
+        >>> Bootstrap(ts.load("nile"), model="linear").sample(replicates=3).shape
+        (3, 100)
+    """
+
+    y: Any
+    method: str = "block"
+    block: int | None = None
+    trend: Any = "keep"
+    model: str = "auto"
+    frequency: str = "annual"
+
+    def __post_init__(self) -> None:
+        choice(self.named("method"), self.method, ("block", "ar"))
+        choice(self.named("model"), self.model, ("auto", *DEFAULT_MODELS[1:]))
+        if isinstance(self.trend, str):
+            choice(self.named("trend"), self.trend, ("keep", "remove"))
+        else:
+            vars(self)["trend"] = sweepable(self.named("trend"), self.trend, REAL)
+        values = self.record[1]
+        if message := refusal(screen(values[None], SHORTEST, True)[0], SHORTEST):
+            raise InputError(message)
+        if self.block is not None:
+            if self.method == "ar":
+                raise InputError("block is given, but method is 'ar'; leave one of them out.")
+            vars(self)["block"] = whole(self.named("block"), self.block, 1, np.count_nonzero(values == values))
+
+    @cached_property
+    def record(self) -> tuple:
+        return one_record("y", self.y, self.frequency)
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"y": self.record[2].digest}
+
+    def _best_change(self, time: np.ndarray, values: np.ndarray) -> tuple[int, float]:
+        if self.model == "linear":
+            return 1, 0.0
+        found = Comparison(time, Runtime(), extras="change_point").compute(values[None])
+        log_factor = found["log_bayes_factor"][0, 0]
+        model = 2 + int(log_factor[2:].argmax()) if self.model == "auto" else DEFAULT_MODELS.index(self.model)
+        if self.model == "auto" and log_factor[model] < log_factor[:2].max() + CHANGE_EVIDENCE:
+            return 1, 0.0
+        return model, found["change_point"][0, 0, model]
+
+    def _design(self, time: np.ndarray, model: int, knot: float, origin: float) -> np.ndarray:
+        change = model_columns(time[None], np.array([model]), np.array([knot]))[0, 1]
+        return np.c_[np.ones(len(time)), time - origin, change]
+
+    @cached_property
+    def fit(self) -> Fit:
+        time, values, _ = self.record
+        model, knot = self._best_change(time, values)
+        seen = ~np.isnan(values)
+        count, origin, mean = int(seen.sum()), time[seen].mean(), values[seen].mean()
+        design = self._design(time[seen], model, knot, origin)
+        coefficients, _, rank, _ = np.linalg.lstsq(design, values[seen] - mean)
+        # Fitting shrinks the residuals and their correlation; both are put back, to first order.
+        residuals = (values[seen] - mean - design @ coefficients) * math.sqrt(count / (count - rank))
+        sample = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1)
+        rho = float(np.clip(sample + (rank + (rank + 2) * sample) / count, -0.98, 0.98))
+        return Fit(model, knot, origin, coefficients, residuals, rho)
+
+    @property
+    def block_length(self) -> int:
+        """The larger of sqrt(n) and Carlstein's (1986) rule for AR(1), up to a third of n."""
+        count, rho = len(self.fit.residuals), abs(self.fit.rho)
+        rule = (2 * rho / (1 - rho**2)) ** (2 / 3) * (1.5 * count) ** (1 / 3)
+        return self.block or round(min(max(math.sqrt(count), rule), count / 3))
+
+    def own_length(self) -> int:
+        return len(self.record[0])
+
+    def timeline(self, n: int) -> Timeline:
+        time, values, _ = self.record
+        return Timeline(continued(time, n, sampling_step(time)), np.resize(~np.isnan(values), n))
+
+    def sweep(self) -> Sweep:
+        named = isinstance(self.trend, str)
+        axis, values = Sweep.of({"trend": 0.0 if named else self.trend})
+        fixed = {
+            "kept": float(named and self.trend == "keep"),
+            "level": np.nanmean(self.record[1]),
+            "sd": self.fit.residuals.std(),
+            "rho": self.fit.rho,
+        }
+        return Sweep(axis, {"slope": values["trend"], **{k: np.full(axis.size, v) for k, v in fixed.items()}})
+
+    def null(self, settings: Arrays) -> Arrays:
+        return settings | {name: settings[name] * 0 for name in ("kept", "slope")}
+
+    def process(self, time: np.ndarray) -> draws.Process:
+        fit, values = self.fit, self.record[1]
+        residuals, innovations = fit.residuals, fit.residuals[1:] - fit.rho * fit.residuals[:-1]
+        size = 2 ** len(residuals).bit_length()
+        return draws.Resampling(
+            time - fit.origin,
+            self._design(time, fit.model, fit.knot, fit.origin) @ fit.coefficients,
+            pad(residuals, size),
+            pad(innovations - innovations.mean(), size),
+            len(residuals),
+            self.block_length if self.method == "block" else None,
+            1.0 if (np.nan_to_num(values) % 1 == 0).all() else None,
+        )

@@ -1,0 +1,226 @@
+"""How long a record would I need?"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from trendscan.detection import trials
+from trendscan.detection.statistics import Design
+from trendscan.errors import InputError
+from trendscan.runtime.execute import run
+from trendscan.runtime.job import Along, Arrays, Job, Reduction, add
+from trendscan.runtime.options import RunOptions, Runtime, require_memory
+from trendscan.sampling.draws import stream_key
+from trendscan.spec import FRACTION, Domain, choices, number, numbers
+from trendscan.studies import planning
+from trendscan.studies.detectors import Custom, Detector, Setup, Test
+from trendscan.studies.records import spacing_of
+from trendscan.studies.series import sampling_step
+from trendscan.studies.sources import CALIBRATING, MEASURING, Source, checked_draws
+from trendscan.studies.study import Study
+from trendscan.studies.sweeps import Axis, Family
+
+MAX_LENGTH = 10_000
+LENGTH = Domain(f"whole numbers from 2 to {MAX_LENGTH:,}", lambda x: (x >= 2) & (x <= MAX_LENGTH) & (x % 1 == 0))
+FALSE_ALARM = Domain("a rate from 0.0001 to 0.5", lambda x: (x >= 1e-4) & (x <= 0.5))
+NULL_EXCEEDANCES = (200, 10_000)  # calibration draws until about this many pass the threshold
+
+
+def power(
+    source: Source,
+    detector: Any,
+    n: Any = None,
+    replicates: int = 10_000,
+    seed: int = 0,
+    false_alarm: float | None = None,
+    extras: str | Sequence[str] = (),
+    *,
+    target: float = 0.9,
+    **options: Unpack[RunOptions],
+) -> xr.Dataset:
+    """The chance of a detection, by simulation, over every setting and record length.
+
+    All settings, lengths and detectors see the same shocks, so curves are smooth and differences
+    between them are more accurate than their standard errors suggest.
+
+    Args:
+        source: From `ts.simulate`. Lists among its arguments are sweeps.
+        detector: From `ts.detectors`; a JAX function of (time, values); or a dict of these.
+        n: The record length or lengths, gaps included. By default a resampled record's own.
+        replicates: Series per setting.
+        seed: Fixes the answer, however the work is spread.
+        false_alarm: If given, each threshold is set to this false-alarm rate on the source
+            without its trend, using draws separate from those that measure power.
+        extras: "stopping" treats the lengths as looks at one growing record.
+        target: The power for `years_needed` and `detectable_slope`.
+        **options: See `RunOptions`.
+
+    Returns:
+        `power` with its `standard_error`, `false_alarm_rate` with its `false_alarm_error`, and
+        the `threshold` on the detector's statistic. Where lengths or slopes are swept,
+        `years_needed` and `detectable_slope` with their errors: NaN if the sweep falls short.
+
+    Example:
+        >>> import trendscan as ts
+        >>> source = ts.simulate.Trend(slope=0.02, sd=0.1, rho=0.5)
+        >>> int(power(source, ts.detectors.KnownNoise(), n=range(10, 31)).years_needed)
+        20
+    """
+    if not isinstance(source, Source):
+        raise InputError(f"source is {source!r}; give one from ts.simulate.")
+    detector = {k: _wrapped(v) for k, v in detector.items()} if isinstance(detector, Mapping) else _wrapped(detector)
+    family = Family.of("detector", detector, Detector)
+    n = source.own_length() if n is None else n
+    if n is None:
+        raise InputError("n is missing; give the record length, or a range of them.")
+    if isinstance(n, range) and len(n) > MAX_LENGTH:
+        n = [n[0], n[-1]]  # refused below, without being listed
+    lengths = np.unique(numbers("n", n, LENGTH)).astype(int)
+    replicates, seed = checked_draws(replicates, seed)
+    settings = {"source": source, "detector": detector, "n": n, "replicates": replicates}
+    settings |= {"false_alarm": false_alarm, "extras": extras, "target": target}
+    study = Study("power", settings, options, seed=seed)
+    rate = None if false_alarm is None else number("false_alarm", false_alarm, FALSE_ALARM)
+    stopping, target = bool(choices("extras", extras, ["stopping"])), number("target", target, FRACTION)
+
+    sweeps = [member.sweep(study.runtime) for member, _ in family.members]
+    if isinstance(detector, Mapping) and any(sweep.axis.dims for sweep in sweeps):
+        raise InputError("a dict of detectors cannot hold sweeps; give each single values.")
+    rules = family.axis if isinstance(detector, Mapping) else sweeps[0].axis
+    simulation = _Simulation(source, lengths, replicates, seed, stopping, study.runtime)
+    size = simulation.axis.size * rules.size * len(lengths)
+    require_memory(100 * size, "this power surface", "sweep fewer settings or lengths.")
+    parts = []
+    for (member, _), sweep in zip(family.members, sweeps, strict=True):
+        simulation.check_lengths(member)
+        own = None if member.own_false_alarm() is None else numbers("level", sweep.values["level"], FALSE_ALARM)
+        rates = own if rate is None else np.full(sweep.axis.size, rate)
+        tests = [(t.positions, simulation.measure(t, rates)) for t in member.tests(simulation.setup)]
+        order = np.argsort(np.concatenate([chosen for chosen, _ in tests]))
+        parts.append({k: a[:, order] for k, a in _joined([found for _, found in tests]).items()})
+    axes = (simulation.axis, rules, Axis.over("n", lengths) if np.ndim(n) else Axis())
+    arrays = _joined(parts)
+    return planning.with_answers(study.label(dict.fromkeys(arrays, axes), arrays), target)
+
+
+def _wrapped(detector: Any) -> Any:
+    return Custom(detector) if callable(detector) and not isinstance(detector, type) else detector
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
+
+
+def _distinct(settings: Arrays) -> tuple[Arrays, np.ndarray]:
+    rows, which = np.unique(np.array(list(settings.values())).T + 0.0, axis=0, return_inverse=True)
+    return dict(zip(settings, np.ascontiguousarray(rows.T), strict=True)), which.ravel()
+
+
+def _largest(count: int, first: Arrays, second: Arrays) -> Arrays:
+    """Pool two tiles' statistics, dropping now and then all but the `count` largest."""
+    kept, new = first["statistic"], second["statistic"]
+    floor = first.get("floor", np.full((*kept.shape[:-1], 1), -np.inf))
+    fresh = max(1, int((new > floor).sum(-1).max()))
+    pooled = np.concatenate([kept, np.partition(new, -fresh)[..., -fresh:]], -1)
+    if pooled.shape[-1] > 1.5 * count:
+        pooled = np.partition(pooled, -count)[..., -count:]
+        floor = pooled[..., :1]
+    return {"statistic": pooled, "floor": floor}
+
+
+class _Simulation:
+    """A source on its time axis, with each setting's matching null."""
+
+    def __init__(
+        self, source: Source, lengths: np.ndarray, replicates: int, seed: int, stopping: bool, runtime: Runtime
+    ) -> None:
+        self.lengths, self.replicates, self.seed = lengths, replicates, seed
+        self.stopping, self.runtime = stopping, runtime
+        self.axis, values = source.sweep()
+        nulls = source.null(values)
+        self.settings, which = _distinct({name: np.append(values[name], nulls[name]) for name in values})
+        self.real, self.null = np.split(which, 2)
+        self.nulls, self.null_of = _distinct(source.null(self.settings))
+        time, observed = source.timeline(int(lengths[-1]))
+        self.process, self.observed = source.process(time), np.flatnonzero(observed)
+        self.counts, self.time, self.step = np.cumsum(observed)[lengths - 1], time[observed] * 1.0, sampling_step(time)
+
+    def check_lengths(self, detector: Detector) -> None:
+        if self.counts[0] < detector.SHORTEST:
+            raise InputError(
+                f"n is {self.lengths[0]}, with {self.counts[0]} values observed, and "
+                f"{type(detector).__name__} needs {detector.SHORTEST}; start from a longer record."
+            )
+
+    @cached_property
+    def setup(self) -> Setup:
+        gaps = np.diff(self.time)
+        _, first, kind = np.unique(np.round(gaps / self.step, 7), return_index=True, return_inverse=True)
+        floats = len(gaps) * len(self.counts) * len(first)
+        require_memory(32 * floats, f"{len(self.counts):,} record lengths", "give fewer.")
+        inside = np.arange(1, len(self.time)) < self.counts[:, None]
+        steps, spacings = spacing_of(np.where(inside, gaps, np.nan), self.counts)
+        pools = (inside.T[:, :, None] & (kind[:, None, None] == np.arange(len(first)))) * 1.0
+        design = Design(self.time, self.counts, steps, gaps[first], pools)  # type: ignore[arg-type]
+        may_tie = "rounding" in self.settings or "kept" in self.settings
+        return Setup(design, int(spacings.max()), gaps <= 1.5 * self.step, self.step, self.settings, may_tie, self.runtime)
+
+    def _job(self, kernel: Any, test: Test, settings: Arrays, stream: int, replicates: int, reduction: Reduction) -> Job:
+        key, together = stream_key(self.seed, stream), not self.runtime.hardware.is_cpu
+        trial = trials.Trial(self.process, test.statistic, self.setup.design, self.observed, key, replicates)  # type: ignore[arg-type]
+        inputs = {"trial": trial, "settings": Along("setting", settings), "replicates": Along("replicate", range(replicates))}
+        axes = {"setting": len(next(iter(settings.values()))), "replicate": replicates}
+        static = {"length": int(self.lengths[-1]), "together": together}
+        floats = test.statistic.footprint(len(self.time), len(self.counts))
+        # A CPU takes a tile's settings in turn: they share its shocks, and add nothing to its memory.
+        widest = {"replicate": max(8, self.runtime.hardware.tile_bytes // (8 * floats)), "setting": 32}
+        return Job(kernel, axes, inputs, static, floats if together else 1, widest, reduction)
+
+    def _calibrated(self, test: Test, rates: np.ndarray) -> np.ndarray:
+        """Thresholds [setting, rule, 3, length]: the null's quantile, and one sd to each side."""
+        draws = int(np.clip(self.replicates, *(count / rates.min() for count in NULL_EXCEEDANCES)))
+        spread = np.sqrt(draws * rates * (1 - rates))[:, None] * np.array([0, 1, -1])
+        passing = np.floor(draws * rates[:, None] + spread).astype(int)
+        count = int(passing.max()) + 1
+        size = 24 * count * len(self.counts) * min(32, self.null_of.max() + 1)
+        require_memory(size, "calibration", "sweep fewer noise settings or lengths, or use fewer replicates.")
+        reduction = Reduction("replicate", partial(_largest, count), partial(_ranked, passing))
+        job = self._job(trials.statistics, test, self.nulls, CALIBRATING, draws, reduction)
+        return run(job, self.runtime)["threshold"][self.null_of]
+
+    def measure(self, test: Test, rates: np.ndarray | None) -> Arrays:
+        """The outputs [setting, rule, length] of one statistic."""
+        if rates is None:
+            thresholds = np.broadcast_to(test.thresholds[:, None], (len(self.null_of), len(test.positions), 1, len(self.counts)))
+        else:
+            thresholds = self._calibrated(test, rates[test.positions])
+        job = self._job(trials.detections, test, self.settings, MEASURING, self.replicates, Reduction("replicate", add))
+        job.inputs["thresholds"] = Along("setting", thresholds.reshape(len(thresholds), -1, len(self.counts)))
+        job.static["stopping"] = self.stopping
+        shares = {name: a.reshape(thresholds.shape) / self.replicates for name, a in run(job, self.runtime).items()}
+
+        def estimate(share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """With its Monte Carlo error, which includes that of a calibrated threshold."""
+            middle = share[:, :, 0]
+            return middle, np.sqrt(middle * (1 - middle) / self.replicates + (np.ptp(share, axis=2) / 2) ** 2)
+
+        found = {}
+        found["power"], found["standard_error"] = estimate(shares["detected"][self.real])
+        found["false_alarm_rate"], found["false_alarm_error"] = estimate(shares["detected"][self.null])
+        found["threshold"] = thresholds[self.real, :, 0]
+        found["threshold_error"] = np.ptp(thresholds[self.real], axis=2) / 2
+        if self.stopping:
+            stopped = shares["stopped"][self.real]
+            found["stopped_by"], found["stopped_by_error"] = estimate(stopped)
+            found["stopping_probability"], found["stopping_error"] = estimate(np.diff(stopped, prepend=0))
+            found["misleading_rate"], found["misleading_error"] = estimate(shares["stopped"][self.null])
+        return found
+
+
+def _ranked(passing: np.ndarray, kept: Arrays) -> Arrays:
+    """For each count in `passing`, the value that at most so many statistics exceed."""
+    descending = -np.sort(-kept["statistic"])
+    return {"threshold": np.moveaxis(descending[..., passing], 1, -1)}

@@ -1,0 +1,239 @@
+"""Have the parameters moved?"""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.grid.lane import Data
+from trendscan.grid.likelihoods import AR1, BINARY, COUNT, Likelihood
+from trendscan.grid.priors import Uniform
+from trendscan.grid.transitions import ChangePoint, Static, Transition
+from trendscan.runtime.job import Arrays
+from trendscan.runtime.options import RunOptions
+from trendscan.spec import FRACTION, REAL, Domain, choices, number, numbers
+from trendscan.studies.series import Batch, sampling_step
+from trendscan.studies.status import Status
+from trendscan.studies.study import Plan, Study
+from trendscan.studies.sweeps import Axis, cross
+from trendscan.studies.track_model import Motion, joint_priors, with_default_grids
+from trendscan.studies.tracker import Tracker, log_sum
+
+PATHS = ("filtered", "smoothed", "predictive")
+EXTRAS = (*PATHS, "posterior", "best", "state")
+STATIC, UNIFORM = Static(), Uniform()
+
+
+def track(
+    y: Any,
+    likelihood: Likelihood,
+    transition: Transition = STATIC,
+    prior: Any = UNIFORM,
+    extras: str | Sequence[str] = (),
+    *,
+    state: xr.Dataset | None = None,
+    outcomes: Any = None,
+    level: float = 0.95,
+    **options: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Evidence and posteriors for parameters that move on a grid (after Mark et al. 2018).
+
+    p(cell[t] | y[:t+1]) is proportional to p(y[t] | cell[t]) times the transition of
+    p(cell[t-1] | y[:t]). Values are never averaged, and a gap skips only the likelihood.
+
+    Args:
+        y: One series or a batch.
+        likelihood: From `ts.likelihoods`. Its arguments are the grids.
+        transition: From `ts.transitions`. Lists among its arguments form a hyperparameter grid,
+            whose points are equally likely.
+        prior: A prior, for one parameter; a dict of priors by parameter; a joint `Table`;
+            `Jeffreys()`; or a dict of any of these under names of your own.
+        extras: Any of "posterior" (over the hyperparameter grid); "filtered", "smoothed" and
+            "predictive" (averaged over it); "best" (hyperparameters by gradient); and "state".
+        state: An earlier result with the extra "state", which `y` continues.
+        outcomes: The values at which to give predictive densities.
+        level: The probability inside intervals.
+        **options: See `RunOptions`.
+
+    Returns:
+        `log_evidence` for each series, setting and prior; `status`; and `edge_mass`, the share of
+        probability in the grid's outermost cells. Widen the grid if that is large.
+
+    Example:
+        >>> import trendscan as ts
+        >>> walk = ts.transitions.RandomWalk("rate", width=[0, 2])
+        >>> counts = ts.likelihoods.Poisson(rate=np.linspace(0, 30, 151))
+        >>> track([2, 3, 6, 9, 15], counts, walk).log_evidence.values.round(1)
+        array([-18.7, -14.5])
+    """
+    batch = Batch(y, None)
+    settings = {"likelihood": likelihood, "transition": transition, "prior": prior, "extras": extras}
+    study = Study("track", {**settings, "outcomes": outcomes, "level": level}, options, batch)
+    extras = choices("extras", extras, EXTRAS)
+    past = None if state is None else _Past(state, study, extras)
+    analysis = _Tracking(study, past.likelihood(likelihood) if past else likelihood, transition, prior, past)
+    return study.run(analysis.plan(extras, outcomes, number("level", level, FRACTION)))
+
+
+class _Past:
+    """An earlier result that new observations continue."""
+
+    def __init__(self, state: Any, study: Study, extras: tuple[str, ...]) -> None:
+        if not isinstance(state, xr.Dataset) or "log_state" not in state:
+            raise InputError("state must be a result of track with extras='state'.")
+        before, now = (json.loads(attrs["settings"]) for attrs in (state.attrs, study.attrs))
+        for name in ("transition", "prior"):
+            if before[name] != now[name]:
+                raise InputError(f"{name} differs from the one that made state; give the same {name}.")
+        if before["likelihood"]["kind"] != now["likelihood"]["kind"]:
+            raise InputError(f"state was made with a {before['likelihood']['kind']} likelihood; give that.")
+        if "best" in extras:
+            raise InputError("extras has 'best', which needs the whole record; leave out state.")
+        batch, ends = study.batch, state.last_value
+        assert batch is not None
+        if ends.shape != batch.axis.shape:
+            raise InputError(f"y's series have shape {batch.axis.shape}, and state's {ends.shape}.")
+        cross(batch.axis, Axis.of("state", ends))  # refuses other labels
+        self.result, self.last_value = state, ends.values.reshape(-1, 1)
+        self.origin, self.time, self.step = (state.attrs[f"state_{k}"] for k in ("origin", "time", "step"))
+        if not batch.has_time:
+            batch.time = self.time + self.step * (1 + batch.time)
+        if batch.time[0] <= self.time:
+            raise InputError(f"y starts at {batch.time[0]:g}; give only times after the state's {self.time:g}.")
+
+    def likelihood(self, given: Likelihood) -> Likelihood:
+        grids = {name: self.result[f"{name}_grid"].values for name in given.grids()}
+        for name, grid in given.grids().items():
+            if grid is not None and not np.array_equal(grid, grids[name]):
+                raise InputError(f"{given.named(name)} differs from state's grid; leave it out.")
+        return given.with_grids(grids)
+
+
+class _Tracking:
+    def __init__(self, study: Study, likelihood: Any, transition: Any, prior: Any, past: _Past | None) -> None:
+        assert study.batch is not None
+        self.study, self.batch, self.past = study, study.batch, past
+        self.likelihood = with_default_grids(likelihood, self.batch)
+        self.companion: np.ndarray | None = None
+        if self.likelihood.COMPANION:
+            name, domain = self.likelihood.COMPANION
+            self.companion = self.batch.aligned(self.likelihood.named(name), getattr(likelihood, name))
+            self.companion_rule = (self.likelihood.named(name), domain)
+            self.likelihood = self.likelihood.replaced(**{name: None})
+        self.grids = self.likelihood.grids()
+        self.time = np.append(past.time, self.batch.time) if past else self.batch.time
+        self.motion = Motion.of(transition, self.grids, self.time)
+        self.every_time = any(isinstance(n, ChangePoint) and n.at is None for n in transition.nodes())
+        self.priors, log_prior = joint_priors(prior, self.likelihood, study.runtime)
+        self.origin = past.origin if past else self.time[0].item()
+        self.step = past.step if past else sampling_step(self.time)
+        self.tracker = Tracker(self.likelihood, log_prior, self.motion, self.time, self.origin, study.runtime)
+
+    def plan(self, extras: tuple[str, ...], outcomes: Any, level: float) -> Plan:
+        self.extras, self.levels = extras, 0.5 + np.array([-0.5, 0.5]) * level
+        settings, priors, times = self.motion.axis, self.priors, Axis.over("time", self.batch.time)
+        grids = {name: Axis.over(f"{name}_grid", grid) for name, grid in self.grids.items()}
+        self.free = [name for name, grid in self.grids.items() if len(grid) > 1]
+        outputs: dict[str, tuple[Axis, ...]] = {"log_evidence": (settings, priors), "edge_mass": ()}
+        if "posterior" in extras:
+            outputs |= {"transition_posterior": (settings, priors), "mean_log_evidence": (priors,)}
+        for kind in (kind for kind in PATHS[:2] if kind in extras):
+            for name in self.free:
+                outputs[f"{kind}_{name}_posterior"] = (priors, times, grids[name])
+                outputs |= {f"{kind}_{name}_{s}": (priors, times) for s in ("mean", "sd", "lower", "upper")}
+        self.outcomes = None
+        if "predictive" in extras:
+            self.outcomes = self._outcomes() if outcomes is None else numbers("outcomes", outcomes, REAL).ravel()
+            outputs["log_predictive"] = (priors, times)
+            outputs["predictive"] = (priors, times, Axis.over("outcome", self.outcomes))
+        if "best" in extras:
+            nodes = enumerate(self.motion.transition.nodes())
+            self.tuned = [f"best_{self.motion.names[n, k]}" for n, node in nodes for k in node.TUNABLE]
+            if not self.tuned:
+                raise InputError("extras has 'best', but the transition has no width, scale or hazard.")
+            outputs |= dict.fromkeys((*self.tuned, "best_log_evidence"), (priors,))
+        if "state" in extras:
+            if self.every_time:
+                raise InputError("extras has 'state', so ChangePoint needs its times; give at=.")
+            outputs |= {"log_state": (settings, priors, cross(*grids.values())), "last_value": ()}
+            self.study.attrs |= {"state_origin": self.origin, "state_time": self.time[-1].item(), "state_step": self.step}
+        # A state lets a series begin with gaps, so nothing is then too short.
+        return Plan(outputs, self.compute, int(not (self.past or "state" in extras)), False, with_rows=True)
+
+    def _outcomes(self) -> np.ndarray:
+        if self.likelihood.VALUES is BINARY:
+            return np.array([0.0, 1.0])
+        values = self.batch.values()
+        low, high = np.fmin.reduce(values, None, initial=np.inf), np.fmax.reduce(values, None, initial=-np.inf)
+        if not low <= high:
+            raise InputError("y has no values to suggest outcomes; give outcomes=.")
+        if self.likelihood.VALUES is COUNT:
+            margin = 6 * math.sqrt(high + 1) + (high - low) / 2
+            return np.unique(np.linspace(max(low - margin, 0), high + margin, 512).round())
+        margin = (high - low) / 2 or 1
+        return np.linspace(low - margin, high + margin, 129)
+
+    def _data(self, values: np.ndarray, rows: np.ndarray) -> Data:
+        _check_values(f"y, under a {type(self.likelihood).__name__} likelihood,", values, self.likelihood.VALUES)
+        companion = np.zeros_like(values)
+        if self.companion is not None:
+            companion += self.companion[rows % len(self.companion)]
+            _check_values(self.companion_rule[0], companion[~np.isnan(values)], self.companion_rule[1], True)
+        elif isinstance(self.likelihood, AR1):
+            first = self.past.last_value[rows] if self.past else np.full((len(values), 1), np.nan)
+            waits = np.diff(self.time if self.past else np.append(self.time[0], self.time))
+            companion = np.where(waits <= 1.5 * self.step, np.c_[first, values[:, :-1]], np.nan)
+        if self.past:  # a gap at the state's time, so that the first wait is crossed
+            values, companion = (np.c_[np.full(len(a), np.nan), a] for a in (values, companion))
+        return Data(values, companion)  # type: ignore[arg-type]
+
+    def compute(self, values: np.ndarray, rows: np.ndarray) -> Arrays:
+        data, tracker, start = self._data(values, rows), self.tracker, None
+        if self.past:
+            shape = (-1, self.motion.axis.size, self.priors.size, tracker.cells)
+            start = self.past.result.log_state.values.reshape(shape)[rows]
+        if self.past or "state" in self.extras:
+            found = tracker.states(data, start) | {"last_value": values[:, -1]}
+        else:
+            found = tracker.evidence(data)
+        log_evidence = found["log_evidence"]
+        found["status"] = np.isneginf(log_evidence.min((1, 2))) * np.int8(Status.IMPOSSIBLE)
+        if "posterior" in self.extras:
+            total = log_sum(log_evidence, 1)
+            found["mean_log_evidence"] = total - math.log(self.motion.axis.size)
+            with np.errstate(invalid="ignore"):
+                found["transition_posterior"] = np.exp(log_evidence - total[:, None])
+        if wanted := tuple(kind for kind in PATHS if kind in self.extras):
+            paths = tracker.paths(data, start, self.outcomes, wanted)
+            del paths["shortfall"]
+            found |= self._summaries({name: a[:, :, bool(self.past) :] for name, a in paths.items()})
+        if "best" in self.extras:
+            best = tracker.climb(data, log_evidence.argmax(1))
+            found |= dict(zip(self.tuned, np.moveaxis(best["best"], -1, 0), strict=True))
+            found["best_log_evidence"] = best["log_evidence"]
+        return found
+
+    def _summaries(self, paths: Arrays) -> Arrays:
+        with np.errstate(invalid="ignore"):
+            found = {"log_predictive": paths["filtered"] - paths["predictive"]}
+        if "predictive" in self.extras:
+            found["predictive"] = paths["predictive density"]
+        for kind in (kind for kind in PATHS[:2] if kind in self.extras):
+            for name in self.free:
+                mass, grid, label = paths[f"{kind} {name}"], self.grids[name], f"{kind}_{name}"
+                mean, cumulative = mass @ grid, mass.cumsum(-1)
+                found |= {f"{label}_posterior": mass, f"{label}_mean": mean}
+                found[f"{label}_sd"] = np.sqrt((mass * (grid - mean[..., None]) ** 2).sum(-1))
+                for end, level in zip(("lower", "upper"), self.levels, strict=True):
+                    found[f"{label}_{end}"] = grid[(cumulative >= level).argmax(-1)] + 0 * mean
+        return found
+
+
+def _check_values(name: str, values: np.ndarray, domain: Domain, needed: bool = False) -> None:
+    wrong = ~domain.holds(values) & (needed | ~np.isnan(values))
+    if wrong.any():
+        raise InputError(f"{name} holds {values[wrong][0]:g}; give {domain.description}.")

@@ -1,0 +1,221 @@
+"""Runs `track`'s kernels on a block of series, and proves the quick arithmetic's answers."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from trendscan.grid import posterior, tracking
+from trendscan.grid.cells import outermost
+from trendscan.grid.lane import Data, Model
+from trendscan.grid.likelihoods import Likelihood
+from trendscan.grid.transitions import Transition
+from trendscan.runtime.execute import run
+from trendscan.runtime.job import Along, Arrays, Job, Reduction, pad, padded_length
+from trendscan.runtime.options import Runtime, require_memory
+from trendscan.studies.track_model import Motion
+
+WORTH_BANDING = 2**24  # cell updates; smaller jobs finish before more programs would compile
+MESSAGE_FLOATS = 2**23
+
+
+def log_sum(terms: np.ndarray, axis: int) -> np.ndarray:
+    peak = np.nan_to_num(terms.max(axis, keepdims=True), neginf=0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(terms - peak).sum(axis)) + peak.squeeze(axis)
+
+
+def _merge_averages(first: Arrays, second: Arrays) -> Arrays:
+    merged = {name: np.logaddexp(first[name], second[name]) for name in first if " " not in name}
+    for name in first.keys() - merged.keys():
+        kind = name.split()[0]
+        shares = [np.exp(part[kind] - merged[kind])[..., None] for part in (first, second)]
+        merged[name] = sum(np.where(s > 0, s * p[name], 0) for s, p in zip(shares, (first, second), strict=True))
+    return merged | {"best_case": first["best_case"]}
+
+
+class Tracker:
+    """A likelihood, priors and a swept transition on one time axis."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        log_prior: np.ndarray,
+        motion: Motion,
+        time: np.ndarray,
+        origin: float,
+        runtime: Runtime,
+    ) -> None:
+        self.log_prior, self.motion, self.time, self.runtime = log_prior, motion, time, runtime
+        self.grids, self.cells = likelihood.grids(), log_prior.shape[1]
+        self.length = padded_length(len(time), self.cells * motion.axis.size // 1024)
+        waits = np.diff(time) * 1.0 if len(time) > 1 else np.ones(1)
+        self.longest_wait = waits.max()
+        even = np.ptp(waits) <= 1e-9 * waits[0]
+        waits = waits.mean() if even else pad(np.append(waits[0], waits), self.length)
+        self.model = Model(likelihood, pad(time * 1.0, self.length), waits, origin * 1.0, None)  # type: ignore[arg-type]
+
+    def _inputs(self, data: Data, slack: float | None, transition: Transition, settings: int) -> dict:
+        return {
+            "model": self.model._replace(slack=slack),  # type: ignore[arg-type]
+            "data": Along("series", jax.tree.map(lambda a: pad(a, self.length, np.nan), data)),
+            "transition": Along("setting", transition),
+            "setting": Along("setting", range(settings)),
+            "log_prior": Along("prior", self.log_prior),
+        }
+
+    def _footprint(self, motion: Motion, slack: float | None, stored: int = 0) -> int:
+        in_full = max(map(len, self.grids.values())) if motion.mixes and slack is None else 0
+        floats = self.cells * (4 + in_full + stored * self.length)
+        require_memory(8 * floats, "one series on these grids", "use coarser grids, or fewer extras.")
+        return floats
+
+    def _certified(self, attempt: Callable[[Data, float | None], Arrays], data: Data, motion: Motion) -> Arrays:
+        """Use `Scaled` wherever underflow provably changes nothing, and `Logarithmic` elsewhere.
+
+        A lost cell held less than the smallest float, so it is harmless if the evidence is far
+        above that times the best case. Failing that, the answer must survive added slack.
+        """
+        if not motion.mixes:
+            return attempt(data, None)
+        limits = np.finfo(self.runtime.dtype)
+        slack = float(limits.tiny) * 1e5
+
+        def subset(rows: np.ndarray) -> Data:
+            return Data(*(part[rows] for part in data))
+
+        def per_series(flags: np.ndarray) -> np.ndarray:
+            return flags.reshape(len(flags), -1).all(1)
+
+        found = attempt(data, 0.0)
+        safe = per_series(found["shortfall"] > math.log(slack * self.cells * self.length / limits.eps))
+        if safe.all():
+            return found
+        rows = np.flatnonzero(~safe)
+        bounded, tolerance = attempt(subset(rows), slack), 100 * limits.eps
+        agree = [
+            per_series(np.isclose(found[name][rows], values, tolerance, tolerance, "density" in name))
+            for name, values in bounded.items()
+        ]
+        rows = rows[~np.all(agree, 0)]
+        if len(rows):
+            for name, values in attempt(subset(rows), None).items():
+                found[name][rows] = values
+        return found
+
+    def _groups(self, motion: Motion, series: int) -> list[tuple[Any, Transition]]:
+        if series * motion.axis.size * self.cells * self.length < WORTH_BANDING:
+            return [(np.arange(motion.axis.size), motion.transition)]
+        return motion.banded(self.grids, self.longest_wait)
+
+    def evidence(self, data: Data) -> Arrays:
+        """`log_evidence` [series, setting, prior] and `edge_mass` [series]."""
+        if split := self.motion.without_change():
+            rest, _, times = split
+            found = self._certified(lambda *a: self._every_change(*a, rest, times), data, rest)
+            unchanged = self._certified(lambda *a: self._evidence(*a, rest), data, rest)
+            return {"log_evidence": found["log_evidence"], "edge_mass": unchanged["edge_mass"]}
+        return self._certified(lambda *a: self._evidence(*a, self.motion), data, self.motion)
+
+    def _evidence(self, data: Data, slack: float | None, motion: Motion) -> Arrays:
+        series, settings, priors = len(data.value), motion.axis.size, len(self.log_prior)
+        lanes = priors if motion.restarts else 1
+        log_evidence = np.empty((series, settings, priors), self.runtime.dtype)
+        shortfall, edge, weight = np.empty((3, series, settings), self.runtime.dtype)
+        for chosen, transition in self._groups(motion, series):
+            step = max(1, MESSAGE_FLOATS // (len(chosen) * lanes * self.cells))
+            for start in range(0, series, step):
+                rows = slice(start, start + step)
+                part = Data(*(array[rows] for array in data))
+                inputs = self._inputs(part, slack, transition, len(chosen)) | {"count": len(self.time)}
+                inputs["log_prior"] = Along("prior", self.log_prior[:lanes])
+                found = run(self._message_job(inputs, len(part.value), len(chosen), lanes, motion), self.runtime)
+                log_evidence[rows, chosen] = weighed = self._weighed(found["message"], motion)
+                shortfall[rows, chosen] = weighed.min(2) - found["best_case"][..., 0]
+                edges = np.fmax(found["edge"], found["mean_edge"]) if motion.mixes else found["edge"]
+                edge[rows, chosen], weight[rows, chosen] = edges[..., 0], weighed[..., 0]
+        with np.errstate(invalid="ignore"):
+            weight = np.exp(weight - log_sum(weight, 1)[:, None])
+        edge_mass = np.where(weight == 0, 0, weight * edge).sum(1)
+        return {"log_evidence": log_evidence, "shortfall": shortfall, "edge_mass": edge_mass}
+
+    def _message_job(self, inputs: dict, series: int, settings: int, priors: int, motion: Motion) -> Job:
+        axes = {"series": series, "setting": settings, "prior": priors}
+        # A state of about 25,000 floats stays in a core's cache, and a likelihood serves 4 settings.
+        lanes = max(4, 2**15 // self.cells)
+        sharing = max(4, lanes // series)
+        widest = {"series": lanes // min(4, settings * priors), "setting": sharing, "prior": sharing}
+        return Job(tracking.first_messages, axes, inputs, {}, self._footprint(motion, inputs["model"].slack), widest)
+
+    def _weighed(self, messages: np.ndarray, motion: Motion) -> np.ndarray:
+        if motion.restarts or len(self.log_prior) == 1:
+            return log_sum(messages + self.log_prior, -1)
+        flat = messages.reshape(-1, self.cells)
+        inputs = {"log_likelihood": Along("row", flat), "log_prior": Along("prior", self.log_prior), "regions": {}}
+        axes, widest = {"row": len(flat), "prior": len(self.log_prior)}, {"row": 256, "prior": 2**19 // self.cells}
+        found = run(Job(posterior.summarise_pairs, axes, inputs, {}, 2, widest), self.runtime)
+        return found["log_evidence"].reshape(*messages.shape[:2], -1)
+
+    def _every_change(self, data: Data, slack: float | None, rest: Motion, times: np.ndarray) -> Arrays:
+        axes = {"series": len(data.value), "setting": rest.axis.size, "prior": len(self.log_prior)}
+        inputs = self._inputs(data, slack, rest.transition, rest.axis.size)
+        footprint = self._footprint(rest, slack) + 2 * self.length
+        found = run(Job(tracking.every_change, axes, inputs, footprint=footprint), self.runtime)
+        # A change outside the record is no change, as is one before the first time.
+        log_evidence = found["log_evidence"][..., np.searchsorted(self.time, times) % len(self.time)]
+        return {
+            "log_evidence": log_evidence.swapaxes(2, 3).reshape(axes["series"], -1, axes["prior"]),
+            "shortfall": log_evidence.min(3) - found["best_case"],
+        }
+
+    def states(self, data: Data, log_start: np.ndarray | None) -> Arrays:
+        """`evidence`'s outputs with `log_state`, which is exact because later data may need it."""
+        settings = self.motion.axis.size
+        axes = {"series": len(data.value), "setting": settings, "prior": len(self.log_prior)}
+        inputs = self._inputs(data, None, self.motion.transition, settings)
+        inputs["log_start"] = Along("series setting prior", log_start)
+        job = Job(tracking.last_states, axes, inputs, footprint=self._footprint(self.motion, None))
+        log_state = run(job, self.runtime)["log_state"]
+        log_evidence = log_sum(log_state, 3)
+        with np.errstate(invalid="ignore"):
+            last = np.exp(log_state[:, :, 0] - log_sum(log_evidence[:, :, 0], 1)[:, None, None])
+        edge_mass = last.sum(1) @ outermost(tuple(map(len, self.grids.values())))
+        return {"log_state": log_state, "log_evidence": log_evidence, "edge_mass": edge_mass}
+
+    def paths(
+        self, data: Data, log_start: np.ndarray | None, outcomes: np.ndarray | None, wanted: tuple[str, ...]
+    ) -> Arrays:
+        """Distributions [series, prior, time, ...], averaged over the transition's settings."""
+        motion, hazard = self.motion, None
+        if log_start is None and (split := motion.without_change()):
+            motion, _, times = split
+            counts = np.bincount(np.searchsorted(self.time, times) % len(self.time), minlength=self.length)
+            remaining = len(times) - np.cumsum(counts) + counts + counts[0]
+            hazard = np.append(0, counts[1:] / np.maximum(remaining[1:], 1))
+
+        def attempt(data: Data, slack: float | None) -> Arrays:
+            settings = motion.axis.size
+            inputs = self._inputs(data, slack, motion.transition, settings)
+            inputs["model"] = inputs["model"]._replace(hazard=hazard)
+            start = None if log_start is None else log_start.swapaxes(1, 2)
+            inputs |= {"settings": settings, "log_start": Along("series prior setting", start), "outcomes": outcomes}
+            axes = {"series": len(data.value), "prior": len(self.log_prior), "setting": settings}
+            footprint = self._footprint(motion, slack, "smoothed" in wanted) + self.length * 256
+            reduction = Reduction("setting", _merge_averages)
+            job = Job(tracking.paths, axes, inputs, {"wanted": wanted}, footprint / 8, reduction=reduction)
+            found = run(job, self.runtime)
+            shortfall = found.pop("smoothed")[..., 0] - found.pop("best_case") - math.log(settings)
+            return {name: a[:, :, : len(self.time)] for name, a in found.items()} | {"shortfall": shortfall}
+
+        with np.errstate(invalid="ignore"):
+            return self._certified(attempt, data, motion) if log_start is None else attempt(data, None)
+
+    def climb(self, data: Data, starts: np.ndarray) -> Arrays:
+        """The best hyperparameters, from each [series, prior]'s setting in `starts`."""
+        inputs = self._inputs(data, float(np.finfo(self.runtime.dtype).tiny) ** 0.5, self.motion.transition, 1)
+        inputs["transition"] = Along("series prior", self.motion.take(starts))
+        del inputs["setting"]
+        axes = dict(zip(("series", "prior"), starts.shape, strict=True))
+        return run(Job(tracking.climb, axes, inputs, footprint=self._footprint(self.motion, None)), self.runtime)
