@@ -25,7 +25,9 @@ def stored(values: Any) -> Any:
     return jax.lax.optimization_barrier(values)
 
 
-def log_sum_exp(terms: Array, axis: int | tuple[int, ...] | None = None, weights: ArrayLike = 1) -> Array:
+def log_sum_exp(
+    terms: Array, axis: int | tuple[int, ...] | None = None, weights: ArrayLike = 1
+) -> Array:
     """log(sum(weights * exp(terms))); minus infinity when every term is."""
     terms = stored(terms)
     peak = finite_peak(terms, axis)

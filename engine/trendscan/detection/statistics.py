@@ -53,26 +53,33 @@ def prefix_lines(
 
     def weighed(pooled: Array, weights: Array) -> Array:
         if len(design.gaps) > 4:
-            return jnp.einsum("...lgs,lgn->...lns", pooled, weights)
-        return sum(pooled[..., g, None, :] * weights[:, g, :, None] for g in range(len(design.gaps)))  # type: ignore[return-value]
+            return jnp.einsum("lgs,lgn->lns", pooled, weights)
+        return sum(pooled[:, g, None] * weights[:, g, :, None] for g in range(len(design.gaps)))  # type: ignore[return-value]
 
-    def inner(x: Array, z: Array) -> Array:
+    def inner_product(x: Array, z: Array) -> Array:
         jumps, levels, both = edge_products(x, z)
-        jumps, levels = (stored(jnp.einsum("pse,elg->plgs", a, design.pools)) for a in (jumps, levels))
-        ends = stored((both[..., :1] + both[..., design.counts - 1]).swapaxes(1, 2) / 2)
-        return weighed(jumps, edges.stiffness) + weighed(levels, edges.mass) + ends[:, :, None]
+        jumps, levels = (
+            stored(jnp.tensordot(design.pools, stored(a), (0, 0))) for a in (jumps, levels)
+        )
+        ends = stored((both[0] + both[design.counts - 1]) / 2)
+        return weighed(jumps, edges.stiffness) + weighed(levels, edges.mass) + ends[:, None]
 
     log_det = weighed(design.pools.sum(0)[..., None], edges.log_variance)
-    time, rows = design.time - design.time[0], (values - values[0]).T
-    return regression.fit_line(Metric(inner, log_det, edges), time[None], rows)
+    metric = Metric(lambda *pairs: [inner_product(*pair) for pair in pairs], log_det, edges)
+    return regression.fit_line(metric, (design.time - design.time[0])[:, None], values - values[0])
 
 
-def _over_prefixes(function: Callable[[Record, Any], Array], values: Array, design: Design, extra: Any) -> Array:
+def _over_prefixes(
+    function: Callable[[Record, Any], Array], values: Array, design: Design, extra: Any
+) -> Array:
     """For statistics that running sums cannot serve: one length at a time."""
 
     def at_length(current: tuple) -> Array:
         count, step, extra = current
-        real, kept = jnp.arange(len(values)) < count, jnp.minimum(jnp.arange(len(values)), count - 1)
+        real, kept = (
+            jnp.arange(len(values)) < count,
+            jnp.minimum(jnp.arange(len(values)), count - 1),
+        )
         time = design.time[kept] - (real * design.time).sum() / count
         rows = values[kept] - real @ values / count
         return jax.vmap(lambda row: function(Record(time, row, count, step), extra), 1)(rows)
@@ -108,7 +115,9 @@ class ModelFactor(Statistic):
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         def log_factor(record: Record, factors: dict) -> Array:
-            terms, _ = comparison.log_marginals(record, self.nodes, factors, ("constant", *self.models))
+            terms, _ = comparison.log_marginals(
+                record, self.nodes, factors, ("constant", *self.models)
+            )
             return log_sum_exp(terms[1:]) - log_sum_exp(terms[0]) - jnp.log(len(self.models))
 
         return _over_prefixes(log_factor, values, design, self.factors)
@@ -132,7 +141,9 @@ class KnownNoiseZ(Statistic):
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         rho, steps = setting["rho"][None], jnp.full((len(design.counts), 1), self.step)
-        line = prefix_lines(values, design, jnp.minimum(-jnp.log(jnp.abs(rho)), classical.WHITE), steps, rho)
+        line = prefix_lines(
+            values, design, jnp.minimum(-jnp.log(jnp.abs(rho)), classical.WHITE), steps, rho
+        )
         return (jnp.abs(line.slope) * jnp.sqrt(line.spread) / setting["sd"])[:, 0]
 
 
@@ -154,7 +165,9 @@ class Conviction(Statistic):
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         marks = rises_and_falls(values.T, self.adjacent, self.ties)
-        ups, downs = ((a.astype(values.dtype) @ design.pools.sum(2)).round().astype(int).T for a in marks)
+        ups, downs = (
+            (a.astype(values.dtype) @ design.pools.sum(2)).round().astype(int).T for a in marks
+        )
         return self.table[self.rows[ups + downs], ups]
 
 

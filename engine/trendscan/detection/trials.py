@@ -37,7 +37,9 @@ def _over_settings(function: Callable[[Any], Any], arguments: Any, together: boo
     return jax.vmap(function)(arguments) if together else jax.lax.map(function, arguments)
 
 
-def statistics(trial: Trial, settings: Setting, replicates: Array, length: int, together: bool) -> dict[str, Array]:
+def statistics(
+    trial: Trial, settings: Setting, replicates: Array, length: int, together: bool
+) -> dict[str, Array]:
     """Kernel: the statistic [setting, length, replicate]."""
     return {"statistic": _over_settings(_tester(trial, replicates, length), settings, together)}
 

@@ -47,7 +47,9 @@ class Lane:
         self.model, self.data, self.transition = model, data, transition
         self.batch = data.value.shape[1:]
         batched = bool(self.batch)
-        self.arithmetic = Logarithmic(batched) if model.slack is None else Scaled(batched, model.slack)
+        self.arithmetic = (
+            Logarithmic(batched) if model.slack is None else Scaled(batched, model.slack)
+        )
         self.grids = model.likelihood.grids()
         self.shape = tuple(map(len, self.grids.values()))
         self.prior = self.arithmetic.encode(log_prior.reshape(self.shape + (1,) * batched))
@@ -84,7 +86,9 @@ class Lane:
 
         def look_up(step: Step) -> Belief:
             seen = step.data.value
-            return jax.tree.map(lambda a, b, c: jnp.where(seen == 0, a, jnp.where(seen == 1, b, c)), *table)
+            return jax.tree.map(
+                lambda a, b, c: jnp.where(seen == 0, a, jnp.where(seen == 1, b, c)), *table
+            )
 
         return look_up
 
@@ -100,13 +104,17 @@ class Lane:
         def move(mass: Array, step: Step) -> Array:
             kernel = shared or self.transition.move(frame, step.elapsed)
             if self.layers:
-                moved = _once(frame, jax.vmap(kernel, (0, None))(mass, step.wait), mass, step.hazard)
+                moved = _once(
+                    frame, jax.vmap(kernel, (0, None))(mass, step.wait), mass, step.hazard
+                )
             else:
                 moved = kernel(mass, step.wait)
             return moved if backward else jnp.where(step.wait.start < step.wait.stop, moved, mass)
 
         steps = Step(self.data, *crossed, extra)
-        return scan(self.arithmetic, log_start, steps, self._observer(), move, reverse=backward, **options)
+        return scan(
+            self.arithmetic, log_start, steps, self._observer(), move, reverse=backward, **options
+        )
 
     def shares(self, mass: Array) -> Array:
         """Plain probabilities over the parameters' grid."""
@@ -122,5 +130,12 @@ def _once(frame: Frame, moved: Array, mass: Array, hazard: Array) -> Array:
     """Pass from the layer before the change to the layer after it, with chance `hazard`."""
     blend = frame.arithmetic.blend
     if frame.backward:
-        return jnp.stack([blend([1 - hazard, hazard], [moved[0], frame.restarted(mass[1])]), moved[1]])
-    return jnp.stack([blend([1 - hazard], [moved[0]]), blend([1.0, hazard], [moved[1], frame.restarted(mass[0])])])
+        return jnp.stack(
+            [blend([1 - hazard, hazard], [moved[0], frame.restarted(mass[1])]), moved[1]]
+        )
+    return jnp.stack(
+        [
+            blend([1 - hazard], [moved[0]]),
+            blend([1.0, hazard], [moved[1], frame.restarted(mass[0])]),
+        ]
+    )

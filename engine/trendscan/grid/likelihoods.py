@@ -139,7 +139,9 @@ class Binomial(Likelihood):
     def log_density(self, value: Array, companion: Array) -> Array:
         failures = companion - value
         ways = _log_factorial(companion) - _log_factorial(value) - _log_factorial(failures)
-        return jnp.where(failures < 0, -jnp.inf, ways + log_chance_of_counts(value, failures, self.p))
+        return jnp.where(
+            failures < 0, -jnp.inf, ways + log_chance_of_counts(value, failures, self.p)
+        )
 
 
 class Poisson(Likelihood):

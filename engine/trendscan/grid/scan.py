@@ -55,7 +55,9 @@ def scan(
     def update(carry: tuple[Belief, Array], step: Any) -> tuple[tuple[Belief, Array], Any]:
         (mass, log_scale), best_case = carry
         predicted, observed = Belief(move(mass, step), log_scale), likelihood(step)
-        updated = Belief(arithmetic.times(predicted.mass, observed.mass), log_scale + observed.log_scale)
+        updated = Belief(
+            arithmetic.times(predicted.mass, observed.mass), log_scale + observed.log_scale
+        )
         return (updated, best_case + observed.log_scale), watch(predicted, updated, step)
 
     def update_run(carry: tuple[Belief, Array, Any], steps: Any) -> tuple[tuple, Any]:
@@ -67,4 +69,6 @@ def scan(
     runs = jax.tree.map(lambda a: a.reshape(-1, run, *a.shape[1:]), steps)
     carry = (start, start.log_scale, 0 * glance(start.mass))
     (last, best_case, glances), records = jax.lax.scan(update_run, carry, runs, reverse=reverse)
-    return Scanned(last, best_case, jax.tree.map(lambda a: a.reshape(length, *a.shape[2:]), records), glances)
+    return Scanned(
+        last, best_case, jax.tree.map(lambda a: a.reshape(length, *a.shape[2:]), records), glances
+    )

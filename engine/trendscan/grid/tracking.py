@@ -81,7 +81,12 @@ def _start_of(log_start: Array | None, log_prior: Array) -> Array:
 
 
 def last_states(
-    model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array, log_start: Array | None
+    model: Model,
+    data: Data,
+    transition: Transition,
+    setting: Array,
+    log_prior: Array,
+    log_start: Array | None,
 ) -> dict[str, Array]:
     """Kernel: log p(cell at the last time, y), as [series, setting, prior, cell]."""
 
@@ -111,25 +116,40 @@ def paths(
     predictive by that before, smoothed by all of it.
     """
 
-    def one(data: Data, log_prior: Array, transition: Transition, log_start: Any) -> dict[str, Array]:
+    def one(
+        data: Data, log_prior: Array, transition: Transition, log_start: Any
+    ) -> dict[str, Array]:
         lane = Lane(model, data, transition, log_prior)
 
         def ahead(predicted: Belief, updated: Belief, step: Step) -> tuple:
-            record = {"filtered": lane.arithmetic.log_total(updated), "predictive": lane.arithmetic.log_total(predicted)}
+            record = {
+                "filtered": lane.arithmetic.log_total(updated),
+                "predictive": lane.arithmetic.log_total(predicted),
+            }
             if "filtered" in wanted:
                 record |= {f"filtered {n}": m for n, m in lane.marginals(updated.mass).items()}
             if outcomes is not None:
-                chances = jax.vmap(lambda y: lane.log_likelihood(step.data._replace(value=y)))(outcomes)
-                density = jnp.tensordot(jnp.exp(chances), lane.shares(predicted.mass), len(lane.shape))
-                record["predictive density"] = jnp.where(jnp.isnan(step.data.companion), jnp.nan, density)
+                chances = jax.vmap(lambda y: lane.log_likelihood(step.data._replace(value=y)))(
+                    outcomes
+                )
+                density = jnp.tensordot(
+                    jnp.exp(chances), lane.shares(predicted.mass), len(lane.shape)
+                )
+                record["predictive density"] = jnp.where(
+                    jnp.isnan(step.data.companion), jnp.nan, density
+                )
             return record, updated.mass
 
         def back(predicted: Belief, updated: Belief, step: Step) -> dict[str, Array]:
             return lane.marginals(lane.arithmetic.times(step.extra, predicted.mass))
 
-        _, best_case, (found, filtered), _ = lane.forward(_start_of(log_start, log_prior), watch=ahead)
+        _, best_case, (found, filtered), _ = lane.forward(
+            _start_of(log_start, log_prior), watch=ahead
+        )
         if "smoothed" in wanted:
-            found |= {f"smoothed {n}": m for n, m in lane.backward(filtered, watch=back).records.items()}
+            found |= {
+                f"smoothed {n}": m for n, m in lane.backward(filtered, watch=back).records.items()
+            }
         return found | {"smoothed": found["filtered"][-1:], "best_case": best_case}
 
     def averaged(data: Data, log_prior: Array, log_start: Any) -> dict[str, Array]:
@@ -168,7 +188,9 @@ def climb(model: Model, data: Data, transition: Transition, log_prior: Array) ->
         def step(_: int, state: tuple) -> tuple:
             position, stride, heading = state
             sign = jnp.nan_to_num(jnp.sign(jax.jacfwd(log_evidence)(position, model)))
-            stride = jnp.minimum(stride * jnp.select([sign * heading > 0, sign * heading < 0], [1.2, 0.4], 1), 1)
+            stride = jnp.minimum(
+                stride * jnp.select([sign * heading > 0, sign * heading < 0], [1.2, 0.4], 1), 1
+            )
             return jnp.minimum(position + stride * sign, ceiling), stride, sign
 
         given = jnp.log(jnp.stack([getattr(node, name) for node, name in tunable]))

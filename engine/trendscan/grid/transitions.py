@@ -113,8 +113,13 @@ class RandomWalk(Transition):
         def banded(mass: Array, wait: Wait) -> Array:
             pads = [(reach, reach) if n == axis else (0, 0) for n in range(mass.ndim)]
             padded = stored(jnp.pad(mass, pads, "symmetric"))
-            shifts = [jax.lax.slice_in_dim(padded, k, k + size, axis=axis) for k in range(len(offsets))]
-            pairs = [frame.arithmetic.plus(shifts[reach - k], shifts[reach + k]) for k in range(1, reach + 1)]
+            shifts = [
+                jax.lax.slice_in_dim(padded, k, k + size, axis=axis) for k in range(len(offsets))
+            ]
+            pairs = [
+                frame.arithmetic.plus(shifts[reach - k], shifts[reach + k])
+                for k in range(1, reach + 1)
+            ]
             return frame.arithmetic.blend(list(weights[reach:]), [shifts[reach], *pairs])
 
         return banded
@@ -222,7 +227,9 @@ class Together(Transition):
     parts: tuple[Transition, ...]
 
     def __init__(self, *parts: Transition) -> None:
-        ordered = sorted(_checked_parts("Together", parts), key=lambda p: isinstance(p, ChangePoint))
+        ordered = sorted(
+            _checked_parts("Together", parts), key=lambda p: isinstance(p, ChangePoint)
+        )
         vars(self)["parts"] = tuple(ordered)
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
@@ -251,4 +258,6 @@ class InTurn(Transition):
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
         first, second = (part.move(frame, elapsed) for part in self.parts)
-        return lambda mass, wait: jnp.where(wait.stop < self.at, first(mass, wait), second(mass, wait))
+        return lambda mass, wait: jnp.where(
+            wait.stop < self.at, first(mass, wait), second(mass, wait)
+        )

@@ -72,7 +72,10 @@ def box_evidence(
     width = jnp.sqrt((rss + 2 * lam) / (dof * n))
     offset, half = (given["centre"] - sample.mean) / width, given["gamma"] / width
     log_mass = special.log_symmetric_mass(
-        offset, half, partial(special.student_log_tail, dof=dof), partial(special.student_log_density, dof=dof)
+        offset,
+        half,
+        partial(special.student_log_tail, dof=dof),
+        partial(special.student_log_density, dof=dof),
     )
     log_evidence = log_variance_integral(alpha, lam, n - 1, rss) + log_mass
     found = {"log_evidence": log_evidence - jnp.log(2 * given["gamma"] * jnp.sqrt(n))}

@@ -21,7 +21,9 @@ def least_squares(record: Record, origin: Array) -> dict[str, Array]:
     """Kernel: the ordinary least-squares line of each series, and its t test."""
 
     def one(record: Record, origin: Array) -> dict[str, Array]:
-        line = regression.fit_record(record, metric_of(record, jnp.full(1, WHITE, record.time.dtype)))
+        line = regression.fit_record(
+            record, metric_of(record, jnp.full(1, WHITE, record.time.dtype))
+        )
         error = slope_error(line, record.count)
         return {
             "slope": line.slope,
@@ -44,8 +46,12 @@ def kendall_sums(values: Float[Array, "time series"]) -> tuple[Array, Array, Arr
         signs = (values[time] > earlier).astype(whole) - (values[time] < earlier)
         return signs.sum(0, whole), (values[time] == earlier).sum(0, whole)
 
-    signs, equals = jax.tree.map(lambda a: a.astype(values.dtype), jax.lax.map(against_earlier, jnp.arange(length)))
-    count, s, tied = (jnp.cumsum(a, 0) for a in (1.0 - jnp.isnan(values), signs, equals * (equals + 2) / 3))
+    signs, equals = jax.tree.map(
+        lambda a: a.astype(values.dtype), jax.lax.map(against_earlier, jnp.arange(length))
+    )
+    count, s, tied = (
+        jnp.cumsum(a, 0) for a in (1.0 - jnp.isnan(values), signs, equals * (equals + 2) / 3)
+    )
     return count, s, count * (count - 1) * (2 * count + 5) / 18 - tied
 
 
@@ -58,4 +64,10 @@ def mann_kendall(values: Float[Array, "series time"]) -> dict[str, Array]:
     count, s, variance = (sums[-1] for sums in kendall_sums(values.T))
     z = kendall_z(s, variance)
     p_value = 2 * jnp.exp(special.normal_log_tail(jnp.abs(z)))
-    return {"s": s, "variance": variance, "z": z, "p_value": p_value, "tau": 2 * s / (count * (count - 1))}
+    return {
+        "s": s,
+        "variance": variance,
+        "z": z,
+        "p_value": p_value,
+        "tau": 2 * s / (count * (count - 1)),
+    }

@@ -48,7 +48,10 @@ def score_models(
     null = line.log_marginal(line.total, record.count, power) + nodes.log_weight
 
     def score(model: str) -> Scores:
-        fits, columns = regression.fits_of(model, record, line, singles), regression.columns_of(model)
+        fits, columns = (
+            regression.fits_of(model, record, line, singles),
+            regression.columns_of(model),
+        )
         if not columns:
             return Scores(jnp.ones_like(fits.rss), null, line, fits, jnp.array(False))
         unexplained = stored(jnp.where(fits.admissible[:, None], fits.rss * (1 / line.total), 1))

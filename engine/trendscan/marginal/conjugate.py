@@ -61,7 +61,11 @@ def _pseudo_observations(model: str, record: Record, line: Line, fits: Fits) -> 
         level_row.append(sign * change.level_part + shift + tilt * line.centre)
         slope_row.append(change.time_part + tilt)
         last = [(change.norm, [0.0] * (1 + sloped) + [sign], change.product / change.norm)]
-    return [(line.weight, level_row, line.level)] + [(line.spread, slope_row, line.slope)] * sloped + last
+    return (
+        [(line.weight, level_row, line.level)]
+        + [(line.spread, slope_row, line.slope)] * sloped
+        + last
+    )
 
 
 def _rotate_in(triangle: list[list], row: list, first: int) -> Any:
@@ -115,16 +119,28 @@ def conjugate_evidence(
         lam, count = on_prior * given["lam"], on_data * record.count
         metric = metric_of(record, decay)
         line = regression.fit_record(record, metric)
-        fits = regression.fits_of(model, record, line, regression.single_changes(record, metric, line))
+        fits = regression.fits_of(
+            model, record, line, regression.single_changes(record, metric, line)
+        )
 
-        triangle = [[p if i == k else 0.0 for k in range(size + 1)] for i, p in enumerate(precisions)]
+        triangle = [
+            [p if i == k else 0.0 for k in range(size + 1)] for i, p in enumerate(precisions)
+        ]
         distance = on_data * jnp.maximum(fits.rss, 0)
-        for first, (weight, row, value) in enumerate(_pseudo_observations(model, record, line, fits)):
+        for first, (weight, row, value) in enumerate(
+            _pseudo_observations(model, record, line, fits)
+        ):
             surprise = value - sum(entry * mean for entry, mean in zip(row, means, strict=True))
             root = jnp.sqrt(on_data * weight)
-            distance += _rotate_in(triangle, [root * entry for entry in (*row, surprise)], first) ** 2
+            distance += (
+                _rotate_in(triangle, [root * entry for entry in (*row, surprise)], first) ** 2
+            )
         log_gain = sum(jnp.log(triangle[i][i] / precisions[i]) for i in range(size))
-        terms = log_variance_integral(alpha, lam, count, distance) - on_data * line.log_det / 2 - log_gain
+        terms = (
+            log_variance_integral(alpha, lam, count, distance)
+            - on_data * line.log_det / 2
+            - log_gain
+        )
         admissible = fits.admissible[:, None]
         terms = jnp.where(admissible, terms - jnp.log(admissible.sum()), -jnp.inf)
         log_evidence = log_sum_exp(terms, 0)

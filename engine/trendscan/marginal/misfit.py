@@ -53,7 +53,9 @@ def misfit(record: Record, columns: Float[Array, "series 1 column time"]) -> dic
         def best_fit(design: Array) -> tuple[Array, Array, Array]:
             """The residual, the best node, and -2 log-likelihood there."""
             stacked = jnp.concatenate([design, record.values[None]])
-            swept = _eliminate(metric.inner(stacked[:, None], stacked), len(design))[:, -1]
+            swept = _eliminate(
+                metric.inner((stacked.T[:, :, None], stacked.T[:, None]))[0], len(design)
+            )[:, -1]
             deviance = record.count * jnp.log(jnp.maximum(swept[-1], 1e-12)) + metric.log_det
             node = deviance.argmin()
             return real * (record.values - swept[:-1, node] @ design), node, deviance[node]
@@ -61,15 +63,22 @@ def misfit(record: Record, columns: Float[Array, "series 1 column time"]) -> dic
         design = jnp.concatenate([jnp.ones_like(record.time)[None], columns])
         residual, node, deviance = best_fit(design)
 
-        edges = edges_at(jnp.where(real[1:], jnp.diff(record.time) / record.step, jnp.inf), decay[node])
+        edges = edges_at(
+            jnp.where(real[1:], jnp.diff(record.time) / record.step, jnp.inf), decay[node]
+        )
         mass = jnp.pad(edges.mass, 1, constant_values=0.5)
-        stiffness, pull = jnp.pad(edges.stiffness, 1), jnp.pad(edges.stiffness * jnp.diff(residual), 1)
+        stiffness, pull = (
+            jnp.pad(edges.stiffness, 1),
+            jnp.pad(edges.stiffness * jnp.diff(residual), 1),
+        )
         against_neighbours = (mass[1:] + mass[:-1]) * residual - jnp.diff(pull)
         gain = against_neighbours**2 / (mass[1:] + mass[:-1] + stiffness[1:] + stiffness[:-1])
 
         def with_cycle(frequency: Array) -> Array:
             phase = frequency * record.time
-            return best_fit(jnp.concatenate([design, jnp.stack([jnp.cos(phase), jnp.sin(phase)])]))[2]
+            return best_fit(jnp.concatenate([design, jnp.stack([jnp.cos(phase), jnp.sin(phase)])]))[
+                2
+            ]
 
         frequencies = _strongest_frequencies(record, jnp.stack([residual, against_neighbours]))
         improvement = deviance - jax.vmap(with_cycle)(frequencies)

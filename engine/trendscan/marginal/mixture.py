@@ -77,18 +77,24 @@ def _posterior(
         (line, rss, changes), change_points = carry
         all_scores = comparison.score_models(record, current[1], factors, models)
         here = chunk == current[0]
-        line = jax.tree.map(lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line)
+        line = jax.tree.map(
+            lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line
+        )
         for number, scores in enumerate(all_scores):
             candidate = _pick(scores, node, within) if scores.fits.changes else 0
 
-            def keep(new: Array, old: Array, mine: Array = here & (model == number), at: Any = candidate) -> Array:
+            def keep(
+                new: Array, old: Array, mine: Array = here & (model == number), at: Any = candidate
+            ) -> Array:
                 return jnp.where(mine, new[at, node] if new.ndim == 2 else new[at], old)
 
             rss, count = keep(scores.fits.rss, rss), len(scores.fits.changes)
             changes = jax.tree.map(keep, scores.fits.changes, changes[:count]) + changes[count:]
             share = scores.shares @ jnp.exp(scores.log_scale - log_totals[number])
             for which, change in enumerate(scores.fits.changes):
-                change_points = change_points.at[number, which, change.index].add(share, mode="drop")
+                change_points = change_points.at[number, which, change.index].add(
+                    share, mode="drop"
+                )
         return ((line, rss, changes), change_points), None
 
     zero = jnp.zeros_like(weight)
@@ -103,7 +109,9 @@ def _posterior(
     return Components(weight, model, nodes.decay[chunk, node], *found), change_points
 
 
-def _shrinkage(unexplained: Array, count: Array, columns: Array, scale: Array) -> tuple[Array, Array]:
+def _shrinkage(
+    unexplained: Array, count: Array, columns: Array, scale: Array
+) -> tuple[Array, Array]:
     """1 / (1 + g): one quantile of its posterior for each component, and its mean."""
     rate = count * scale**2 / 2
     start, stop = jnp.log(rate) - 3, jnp.log(rate + count / unexplained) + 9
@@ -166,13 +174,17 @@ def _bands(
     line, count = parts.line, record.count.astype(at.dtype)
     sloped, bent, columns = (
         jnp.array(values)[parts.model]
-        for values in zip(*((MODELS[m][0], MODELS[m][1] == "hinge", columns_of(m)) for m in models), strict=True)
+        for values in zip(
+            *((MODELS[m][0], MODELS[m][1] == "hinge", columns_of(m)) for m in models), strict=True
+        )
     )
     unexplained = jnp.clip(parts.rss / line.total, EXACT_FIT, 1)
     lost, mean_lost = _shrinkage(unexplained, count, columns, scale)
     variance = line.total * (unexplained + lost * (1 - unexplained)) / (count - 1)
     squashed = jnp.linspace(-1, 1, TABLE_POINTS + 1) * (1 - 1e-6)
-    tail = jnp.exp(special.student_log_tail(2 * jnp.abs(squashed) / (1 - jnp.abs(squashed)), count - 1))
+    tail = jnp.exp(
+        special.student_log_tail(2 * jnp.abs(squashed) / (1 - jnp.abs(squashed)), count - 1)
+    )
     table = jnp.where(squashed < 0, tail, 1 - tail)
 
     def design(time: Array, derivative: bool) -> list[Array]:
@@ -189,7 +201,9 @@ def _bands(
         level, slope = row[0], sloped * (row[1] - line.centre * row[0])
         effect, leverage, earlier = line.slope * slope, slope**2 / line.spread, 0.0
         for change, raw in zip(parts.changes, row[2:], strict=True):
-            earlier = raw - change.level_part * level - change.time_part * slope - change.lean * earlier
+            earlier = (
+                raw - change.level_part * level - change.time_part * slope - change.lean * earlier
+            )
             effect += earlier * change.product / change.norm
             leverage += earlier**2 / change.norm
         base = known + line.level * level
@@ -199,7 +213,9 @@ def _bands(
 
     def query(asked: tuple[Array, Array]) -> Array:
         curve, time = asked
-        is_rate, is_forecast = (curve == (curves.index(n) if n in curves else -1) for n in ("rate", "forecast"))
+        is_rate, is_forecast = (
+            curve == (curves.index(n) if n in curves else -1) for n in ("rate", "forecast")
+        )
         last = record.time[record.count - 1]
         memory = jnp.where(is_forecast, jnp.exp(-parts.decay * (time - last) / record.step), 0)
         rows = zip(design(time, False), design(time, True), design(last, False), strict=True)

@@ -12,7 +12,7 @@ ends, and the first and last points get 1/2 more. The form is the same read back
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -51,9 +51,9 @@ def edges_at(gap: Array, decay: Array, sign: Array | None = None) -> Edges:
 
 
 class Metric(NamedTuple):
-    """x'Qz for one record at each node, and log det of its correlation matrix."""
+    """x'Qz at each node for some pairs (x, z), and log det of the correlation matrix."""
 
-    inner: Callable[[Array, Array], Array]
+    inner: Callable[..., Any]
     log_det: Array
     edges: Edges
 
@@ -63,8 +63,9 @@ def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None =
     gap = jnp.where(real, jnp.diff(record.time) / record.step, 1)
     edges = edges_at(gap[:, None], decay, sign)
 
-    def inner(x: Array, z: Array) -> Array:
-        jumps, levels, both = edge_products(x, z)
+    def inner(*pairs: tuple[Array, Array]) -> Array:
+        products = zip(*(edge_products(*pair) for pair in pairs), strict=True)
+        jumps, levels, both = (jnp.moveaxis(jnp.stack(a), 1, -1) for a in products)
         ends = (both[..., 0] + both[..., record.count - 1])[..., None] / 2
         return (real * jumps) @ edges.stiffness + (real * levels) @ edges.mass + ends
 
@@ -72,9 +73,9 @@ def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None =
 
 
 def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:
-    """What each edge's stiffness and mass multiply, and the product at each point."""
+    """What each edge's stiffness and mass multiply, and each point's product. Time is first."""
     both = x * z
-    return jnp.diff(x) * jnp.diff(z), both[..., 1:] + both[..., :-1], both
+    return (x[1:] - x[:-1]) * (z[1:] - z[:-1]), both[1:] + both[:-1], both
 
 
 def node_count(count: int, spacing: int) -> int:

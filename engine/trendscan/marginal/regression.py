@@ -58,15 +58,22 @@ class Line(NamedTuple):
 def fit_line(metric: Metric, time: Array, values: Array, offset: Array | float = 0) -> Line:
     """Fit `values + offset * time`. Taking most of a trend out first keeps `rss` accurate."""
     ones = jnp.ones_like(time)
-    weight, along, square = metric.inner(jnp.stack([ones, ones, time]), jnp.stack([ones, time, time]))
-    total, moment, energy = metric.inner(jnp.stack(jnp.broadcast_arrays(ones, time, values)), values)
+    weight, along, square = metric.inner((ones, ones), (ones, time), (time, time))
+    total, moment, energy = metric.inner((ones, values), (time, values), (values, values))
     centre, level = along / weight, total / weight
     spread = square - centre * along
     slope = (moment - centre * total) / spread
     rss = jnp.maximum(energy - level * total - slope**2 * spread, 0)
     slope += offset
     return Line(
-        weight, centre, spread, level + offset * centre, slope, rss, rss + slope**2 * spread, metric.log_det
+        weight,
+        centre,
+        spread,
+        level + offset * centre,
+        slope,
+        rss,
+        rss + slope**2 * spread,
+        metric.log_det,
     )
 
 
@@ -125,11 +132,18 @@ def single_changes(record: Record, metric: Metric, line: Line) -> dict[str, Fits
         x = at - line.centre
         here = (1, x, value - line.level - line.slope * x)
         block = tuple(b + (outer_mass + mass) * z for b, z in zip(block, here, strict=True))
-        step = (block[0], block[1] - stiffness * run, block[2] - stiffness * (rise - line.slope * run))
+        step = (
+            block[0],
+            block[1] - stiffness * run,
+            block[2] - stiffness * (rise - line.slope * run),
+        )
         step_norm = block[0] + stiffness
         hinge_norm += jnp.abs(run) * (2 * hinge[0] + jnp.abs(run) * step_norm)
         hinge = tuple(h + jnp.abs(run) * s for h, s in zip(hinge, step, strict=True))
-        found = _orthogonalised(line, hinge, hinge_norm, True), _orthogonalised(line, step, step_norm, False)
+        found = (
+            _orthogonalised(line, hinge, hinge_norm, True),
+            _orthogonalised(line, step, step_norm, False),
+        )
         return (mass, block, hinge, hinge_norm), found
 
     zero = jnp.zeros((2, len(line.weight)), time.dtype)
@@ -141,10 +155,15 @@ def single_changes(record: Record, metric: Metric, line: Line) -> dict[str, Fits
     def placed(index: Array, first: int, found: tuple) -> Fits:
         index, late = index.ravel(), jnp.arange(index.size) % 2 == 1
         rss, *parts = (array.reshape(len(index), -1) for array in found)
-        admissible = ((index > count // 2) == late) & (index >= first) & (index <= count - MIN_SEGMENT)
+        admissible = (
+            ((index > count // 2) == late) & (index >= first) & (index <= count - MIN_SEGMENT)
+        )
         return Fits(rss, admissible, (Change(index, late, *parts),))
 
-    return {"hinge": placed(points[1:], MIN_SEGMENT - 1, hinges), "step": placed(crossed + 1, MIN_SEGMENT, steps)}
+    return {
+        "hinge": placed(points[1:], MIN_SEGMENT - 1, hinges),
+        "step": placed(crossed + 1, MIN_SEGMENT, steps),
+    }
 
 
 def fits_of(model: str, record: Record, line: Line, singles: dict[str, Fits]) -> Fits:
@@ -162,7 +181,10 @@ def _paired(single: Fits, kind: str, time: Array, line: Line) -> Fits:
 
     def overlap(one: Change, other: Change) -> Array:
         """The part of two columns' product that the level and the line account for."""
-        return one.level_part * other.level_part * line.weight + one.time_part * other.time_part * line.spread
+        return (
+            one.level_part * other.level_part * line.weight
+            + one.time_part * other.time_part * line.spread
+        )
 
     # Columns from opposite ends are orthogonal; from one end, the outer lies within the inner.
     outer = jnp.minimum(earlier, later)

@@ -17,7 +17,9 @@ def slope_curves(record: Record, nodes: Nodes, power: Array) -> dict[str, Array]
     """Kernel: each node's `estimate`, `width` and `log_height` against no trend."""
 
     def one(record: Record, nodes: Nodes) -> dict[str, Array]:
-        line = over_chunks(lambda decay: regression.fit_record(record, metric_of(record, decay)), nodes.decay)
+        line = over_chunks(
+            lambda decay: regression.fit_record(record, metric_of(record, decay)), nodes.decay
+        )
         line, log_weight = jax.tree.map(jnp.ravel, (line, nodes.log_weight))
         floor = regression.EXACT_FIT * line.total
         rss = jnp.maximum(line.rss, floor)
@@ -36,6 +38,10 @@ def slope_likelihoods(
     curves: dict[str, Float[Array, "series node"]], exponent: Array, points: Float[Array, " cell"]
 ) -> dict[str, Array]:
     """Kernel: the log-likelihood ratio [series, cell] of each rate against 0."""
-    estimate, width, log_height = (curves[n][..., None] for n in ("estimate", "width", "log_height"))
-    terms = log_height - exponent[:, None, None] * jnp.log(1 + ((points - estimate) * (1 / width)) ** 2)
+    estimate, width, log_height = (
+        curves[n][..., None] for n in ("estimate", "width", "log_height")
+    )
+    terms = log_height - exponent[:, None, None] * jnp.log(
+        1 + ((points - estimate) * (1 / width)) ** 2
+    )
     return {"log_likelihood": log_sum_exp(terms, 1)}

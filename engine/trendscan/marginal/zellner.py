@@ -36,12 +36,16 @@ class Factor(NamedTuple):
     extra_dof: Any  # dof - 1, or None for 0
 
 
-def g_terms(log_g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1) -> Any:
+def g_terms(
+    log_g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1
+) -> Any:
     """The integrand over ln g, in NumPy or JAX."""
     xp = log_g.__array_namespace__()
     g, rate = xp.exp(log_g), count * scale**2 / 2
     prior = dof / 2 * (xp.log(rate) - log_g) - rate / g - math.lgamma(dof / 2)
-    return prior + ((count - 1 - columns) * xp.log1p(g) - (count - 1) * xp.log1p(g * unexplained)) / 2
+    return (
+        prior + ((count - 1 - columns) * xp.log1p(g) - (count - 1) * xp.log1p(g * unexplained)) / 2
+    )
 
 
 @cache
@@ -63,7 +67,9 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
         stop = math.log(count * (pivot + 1 / u.min())) + 44 / (columns + dof)
         integrand = g_terms(np.arange(start, stop, G_STEP), u[:, None], count, columns, scale, dof)
         log_factor = np.logaddexp.reduce(integrand, 1) + math.log(G_STEP)
-        series = transform @ (log_factor + ((count - 1) * np.log(u) - (columns + dof) * np.log(square)) / 2)
+        series = transform @ (
+            log_factor + ((count - 1) * np.log(u) - (columns + dof) * np.log(square)) / 2
+        )
         needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE)
         if needed <= terms - 4:
             break
@@ -110,4 +116,6 @@ def candidate_factors(
     """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
     exponent, multiplier = factor_parts(factor, unexplained, columns)
     shift, _ = factor_parts(factor, unexplained.min(0), columns)
-    return stored(jnp.exp(exponent - shift) * multiplier * (admissible / admissible.sum())[:, None]), shift
+    return stored(
+        jnp.exp(exponent - shift) * multiplier * (admissible / admissible.sum())[:, None]
+    ), shift

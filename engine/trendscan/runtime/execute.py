@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
@@ -14,11 +14,13 @@ import numpy as np
 from trendscan import __version__
 from trendscan.runtime.checkpoint import fingerprint
 from trendscan.runtime.job import Along, Arrays, Job, Tiling
-from trendscan.runtime.options import Runtime, find_devices
+from trendscan.runtime.options import Runtime, cores, find_devices
 from trendscan.runtime.programs import Program
 from trendscan.runtime.progress import progress_bar
 
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
+
+_driver = threading.local()
 
 
 def run(job: Job, runtime: Runtime) -> Arrays:
@@ -42,6 +44,8 @@ def run(job: Job, runtime: Runtime) -> Arrays:
             if outputs is not None:
                 merger.take(index, outputs)
             advance()
+            if getattr(_driver, "abandoned", None) and _driver.abandoned.is_set():
+                raise CancelledError
     return merger.result
 
 
@@ -83,6 +87,23 @@ def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) ->
     if len(items) == 1 or workers == 1 or nested:
         return map(work, items)
     return _in_order((_pool(workers).submit(work, item) for item in items), 4 * workers)
+
+
+def concurrently(calls: list[Callable[[], Any]]) -> list[Any]:
+    """Make calls that each run jobs, overlapping their compilation and their work on the host."""
+    if len(calls) == 1 or hasattr(_driver, "abandoned"):
+        return [call() for call in calls]
+    abandoned = threading.Event()
+
+    def drive(call: Callable[[], Any]) -> Any:
+        _driver.abandoned = abandoned
+        return call()
+
+    with ThreadPoolExecutor(min(cores() + 1, 8)) as drivers:
+        try:
+            return list(drivers.map(drive, calls))
+        finally:
+            abandoned.set()  # after an error or Ctrl-C, the others stop at their next tile
 
 
 def _in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:

@@ -79,7 +79,9 @@ class Tiling:
 
     def window(self, index: int) -> Window:
         window = {}
-        for (axis, size), count in reversed([*zip(self.job.axes.items(), self.counts, strict=True)]):
+        for (axis, size), count in reversed(
+            [*zip(self.job.axes.items(), self.counts, strict=True)]
+        ):
             index, position = divmod(index, count)
             start = position * self.shape[axis]
             window[axis] = slice(start, min(start + self.shape[axis], size))
@@ -88,7 +90,8 @@ class Tiling:
     def inputs(self, index: int) -> dict[str, Any]:
         window = self.window(index)
         return jax.tree.map(
-            lambda leaf: self._cut(leaf, window) if isinstance(leaf, Along) else leaf, self.job.inputs
+            lambda leaf: self._cut(leaf, window) if isinstance(leaf, Along) else leaf,
+            self.job.inputs,
         )
 
     def _cut(self, along: Along, window: Window) -> Any:

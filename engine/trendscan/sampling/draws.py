@@ -30,7 +30,7 @@ def autoregressive(innovations: Float[Array, "time series"], first: Array, rho: 
     def step(previous: Array, innovation: Array) -> tuple[Array, Array]:
         return rho * previous + innovation, previous
 
-    return jax.lax.scan(step, first, jnp.roll(innovations, -1, 0))[1]
+    return jax.lax.scan(step, first, jnp.roll(innovations, -1, 0), unroll=4)[1]
 
 
 class Process(Spec, ABC):
@@ -44,7 +44,9 @@ class Process(Spec, ABC):
 
     def draw_shocks(self, key: Array, replicates: Array, length: int) -> Array:
         root = jax.random.wrap_key_data(key, impl="threefry2x32")
-        return jax.vmap(lambda n: self.shocks(jax.random.fold_in(root, n), length), out_axes=-1)(replicates)
+        return jax.vmap(lambda n: self.shocks(jax.random.fold_in(root, n), length), out_axes=-1)(
+            replicates
+        )
 
 
 def _rounded(values: Array, unit: Any) -> Array:
@@ -58,7 +60,11 @@ class Curve(Process):
     heavy: bool = static()
 
     def shocks(self, key: Array, length: int) -> Array:
-        return jax.random.uniform(key, (length, 2)) if self.heavy else jax.random.normal(key, (length,))
+        return (
+            jax.random.uniform(key, (length, 2))
+            if self.heavy
+            else jax.random.normal(key, (length,))
+        )
 
     def series(self, shocks: Array, setting: Setting) -> Array:
         if self.heavy:  # Bailey's (1994) polar method, scaled to unit variance
@@ -67,7 +73,9 @@ class Curve(Process):
         rho, after = setting["rho"], self.time - setting.get("at", 0)
         noise = autoregressive(shocks * jnp.sqrt(1 - rho**2), shocks[0], rho)
         curve = setting["level"] + setting["slope"] * self.time
-        curve += setting.get("change", 0) * jnp.maximum(after, 0) + setting.get("size", 0) * (after >= 0)
+        curve += setting.get("change", 0) * jnp.maximum(after, 0) + setting.get("size", 0) * (
+            after >= 0
+        )
         return _rounded(curve[:, None] + setting["sd"] * noise, setting.get("rounding"))
 
 
@@ -96,7 +104,9 @@ class Resampling(Process):
 
         if self.block is None:
             innovations = self.innovations[pick(shocks, self.count - 1)]
-            noise = autoregressive(innovations, self.residuals[pick(shocks[0], self.count)], setting["rho"])
+            noise = autoregressive(
+                innovations, self.residuals[pick(shocks[0], self.count)], setting["rho"]
+            )
         else:
             number, place = jnp.divmod(jnp.arange(len(shocks)), self.block)
             noise = self.residuals[(pick(shocks[number], self.count) + place[:, None]) % self.count]
@@ -104,7 +114,9 @@ class Resampling(Process):
         return _rounded(curve[:, None] + noise, self.rounding)
 
 
-def draw(process: Process, settings: Setting, key: Array, replicates: Array, length: int) -> dict[str, Array]:
+def draw(
+    process: Process, settings: Setting, key: Array, replicates: Array, length: int
+) -> dict[str, Array]:
     """Kernel: `values` [setting, replicate, time]."""
     shocks = process.draw_shocks(key, replicates, length)
     return {"values": jax.vmap(lambda setting: process.series(shocks, setting).T)(settings)}

@@ -72,7 +72,9 @@ class Bootstrap(Source):
         if self.block is not None:
             if self.method == "ar":
                 raise InputError("block is given, but method is 'ar'; leave one of them out.")
-            vars(self)["block"] = whole(self.named("block"), self.block, 1, np.count_nonzero(values == values))
+            vars(self)["block"] = whole(
+                self.named("block"), self.block, 1, np.count_nonzero(values == values)
+            )
 
     @cached_property
     def record(self) -> tuple:
@@ -86,7 +88,11 @@ class Bootstrap(Source):
             return 1, 0.0
         found = Comparison(time, Runtime(), extras="change_point").compute(values[None])
         log_factor = found["log_bayes_factor"][0, 0]
-        model = 2 + int(log_factor[2:].argmax()) if self.model == "auto" else DEFAULT_MODELS.index(self.model)
+        model = (
+            2 + int(log_factor[2:].argmax())
+            if self.model == "auto"
+            else DEFAULT_MODELS.index(self.model)
+        )
         if self.model == "auto" and log_factor[model] < log_factor[:2].max() + CHANGE_EVIDENCE:
             return 1, 0.0
         return model, found["change_point"][0, 0, model]
@@ -104,7 +110,9 @@ class Bootstrap(Source):
         design = self._design(time[seen], model, knot, origin)
         coefficients, _, rank, _ = np.linalg.lstsq(design, values[seen] - mean)
         # Fitting shrinks the residuals and their correlation; both are put back, to first order.
-        residuals = (values[seen] - mean - design @ coefficients) * math.sqrt(count / (count - rank))
+        residuals = (values[seen] - mean - design @ coefficients) * math.sqrt(
+            count / (count - rank)
+        )
         sample = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1)
         rho = float(np.clip(sample + (rank + (rank + 2) * sample) / count, -0.98, 0.98))
         return Fit(model, knot, origin, coefficients, residuals, rho)
@@ -132,7 +140,9 @@ class Bootstrap(Source):
             "sd": self.fit.residuals.std(),
             "rho": self.fit.rho,
         }
-        return Sweep(axis, {"slope": values["trend"], **{k: np.full(axis.size, v) for k, v in fixed.items()}})
+        return Sweep(
+            axis, {"slope": values["trend"], **{k: np.full(axis.size, v) for k, v in fixed.items()}}
+        )
 
     def null(self, settings: Arrays) -> Arrays:
         return settings | {name: settings[name] * 0 for name in ("kept", "slope")}

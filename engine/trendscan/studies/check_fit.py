@@ -46,7 +46,9 @@ def check_fit(y: Any, *, frequency: str = "annual", **options: Unpack[RunOptions
 
 def model_columns(time: np.ndarray, model: np.ndarray, knot: np.ndarray) -> np.ndarray:
     """Columns [series, 2, time] for each series' model, an index into `DEFAULT_MODELS`."""
-    sloped, kind, _ = (np.array(part)[model, None] for part in zip(*map(MODELS.get, DEFAULT_MODELS), strict=True))
+    sloped, kind, _ = (
+        np.array(part)[model, None] for part in zip(*map(MODELS.get, DEFAULT_MODELS), strict=True)
+    )
     after = time - knot[:, None]
     change = np.select([kind == "hinge", kind == "step"], [np.maximum(after, 0), after >= 0])
     return np.stack([sloped * time, change], 1)
@@ -60,9 +62,13 @@ def check(time: np.ndarray, values: np.ndarray, compared: Arrays, runtime: Runti
     knots = compared["change_point"][np.arange(len(best)), 0, best]
 
     def on_group(rows: Any, group: Group) -> Arrays:
-        columns = model_columns(np.asarray(group.record.time), best[rows], knots[rows] - group.origin)
+        columns = model_columns(
+            np.asarray(group.record.time), best[rows], knots[rows] - group.origin
+        )
         inputs = {"record": group.record_input(), "columns": per_case(columns[:, None])}
-        job = Job(misfit, {"series": group.size}, inputs, footprint=12 * OVERSAMPLING * group.length)
+        job = Job(
+            misfit, {"series": group.size}, inputs, footprint=12 * OVERSAMPLING * group.length
+        )
         raw, count = run(job, runtime), group.counts
         dof = np.maximum(count - 5, 1)
         outlier = count * betainc(dof / 2, 0.5, np.clip(1 - raw["outlier_share"], 0, 1))
@@ -77,4 +83,6 @@ def check(time: np.ndarray, values: np.ndarray, compared: Arrays, runtime: Runti
             "cycle_period": raw["cycle_period"],
         }
 
-    return assembled([(rows, on_group(rows, g)) for rows, g in groups_of(time, values)], len(values))
+    return assembled(
+        [(rows, on_group(rows, g)) for rows, g in groups_of(time, values)], len(values)
+    )

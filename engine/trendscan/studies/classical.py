@@ -35,7 +35,9 @@ def least_squares(
     """
     batch = Batch(y, frequency)
     study = Study("least_squares", {"level": level, "frequency": frequency}, options, batch)
-    return study.run(plan_least_squares(batch.time, study.runtime, number("level", level, FRACTION)))
+    return study.run(
+        plan_least_squares(batch.time, study.runtime, number("level", level, FRACTION))
+    )
 
 
 def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan:
@@ -44,7 +46,9 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
     def on_group(group: Group) -> Arrays:
         origin = Along("series", np.broadcast_to(group.origin, group.size))
         inputs = {"record": group.record_input(), "origin": origin}
-        job = Job(classical.least_squares, {"series": group.size}, inputs, footprint=4 * group.length)
+        job = Job(
+            classical.least_squares, {"series": group.size}, inputs, footprint=4 * group.length
+        )
         found, dof = run(job, runtime), group.counts - 2
         slope, error = found["slope"] * group.unit, found["standard_error"] * group.unit
         margin = error * stdtrit(dof, (1 + level) / 2)
@@ -57,7 +61,16 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
             "p_value": 2 * stdtr(dof, -np.abs(found["t"])),
         }
 
-    names = "slope standard_error slope_lower slope_upper t p_value r_squared intercept".split()
+    names = [
+        "slope",
+        "standard_error",
+        "slope_lower",
+        "slope_upper",
+        "t",
+        "p_value",
+        "r_squared",
+        "intercept",
+    ]
     return Plan(dict.fromkeys(names, ()), lambda values: over_groups(time, values, on_group), 3)
 
 
@@ -86,7 +99,9 @@ def mann_kendall(
     """
     batch = Batch(y, frequency)
     study = Study("mann_kendall", {"extras": extras, "frequency": frequency}, options, batch)
-    return study.run(plan_mann_kendall(batch.time, study.runtime, bool(choices("extras", extras, ["sen"]))))
+    return study.run(
+        plan_mann_kendall(batch.time, study.runtime, bool(choices("extras", extras, ["sen"])))
+    )
 
 
 def plan_mann_kendall(time: np.ndarray, runtime: Runtime, with_sen: bool) -> Plan:

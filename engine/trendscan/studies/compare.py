@@ -90,7 +90,10 @@ class Comparison:
         powers: tuple[float, float] = (1.0, 1.0),
     ) -> None:
         self.time, self.runtime, self.powers = time, runtime, powers
-        self.models, self.extras = choices("models", models, MODELS), choices("extras", extras, EXTRAS)
+        self.models, self.extras = (
+            choices("models", models, MODELS),
+            choices("extras", extras, EXTRAS),
+        )
         if not self.models:
             raise InputError(f"models is empty; choose from {', '.join(MODELS)}.")
         self.scored = tuple(dict.fromkeys(("constant", *self.models)))
@@ -98,7 +101,9 @@ class Comparison:
         if "rho" in self.extras and rho is not None:
             raise InputError("extras has 'rho', but rho is given; leave rho out to infer it.")
         if "change_point" in self.extras and not self.changes:
-            raise InputError("extras has 'change_point', but no model has one; add 'hinge' or 'step'.")
+            raise InputError(
+                "extras has 'change_point', but no model has one; add 'hinge' or 'step'."
+            )
         given = {} if rho is None else {"rho": sweepable("rho", rho, PERSISTENCE)}
         self.sweep = Sweep.of(given | {"scale": sweepable("scale", scale, SCALE)})
         self.levels = 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)
@@ -143,20 +148,30 @@ class Comparison:
             )
         candidates = group.length ** max(1, self.changes)
         nodes = group.nodes(self.sweep.values.get("rho"), candidates)
-        scales, (counts, which) = self.sweep.values["scale"], np.unique(group.counts, return_inverse=True)
+        scales, (counts, which) = (
+            self.sweep.values["scale"],
+            np.unique(group.counts, return_inverse=True),
+        )
         factors = {
             columns: jax.tree.map(
-                lambda a: a[which], zellner.fit_factors(counts[:, None], columns, scales, self.powers)
+                lambda a: a[which],
+                zellner.fit_factors(counts[:, None], columns, scales, self.powers),
             )
             for columns in {columns_of(name) for name in self.models} - {0}
         }
-        inputs = {"record": group.record_input(), "nodes": per_case(nodes), "factors": per_case(factors)}
+        inputs = {
+            "record": group.record_input(),
+            "nodes": per_case(nodes),
+            "factors": per_case(factors),
+        }
         axes = {"series": group.size, "setting": self.sweep.axis.size}
         footprint = 2 * candidates * (nodes.decay.shape[-1] + 2)
         static: dict[str, Any] = {"models": self.scored}
         if not (self.extras or self.curves):
             inputs["power"] = self.powers[1]
-            return run(Job(comparison.compare_models, axes, inputs, static, footprint), self.runtime)
+            return run(
+                Job(comparison.compare_models, axes, inputs, static, footprint), self.runtime
+            )
         at = pad(self.at, padded_length(len(self.at), 64) if len(self.at) > 1 else 1)
         inputs |= {
             "scale": per_case(scales[None]),
@@ -177,7 +192,9 @@ class Comparison:
         if "rho" in self.extras:
             decay, _ = group.rho_nodes()
             found |= rho_summaries(raw["log_nodes"][..., : len(decay)], decay, self.levels)
-        for which, name in enumerate(CHANGE_NAMES[: self.changes * ("change_point" in self.extras)]):
+        for which, name in enumerate(
+            CHANGE_NAMES[: self.changes * ("change_point" in self.extras)]
+        ):
             found |= self._change_point(name, raw["change_points"][:, :, :, which], group)
         return found
 
@@ -190,7 +207,10 @@ class Comparison:
         cumulative = mass.cumsum(-1)
         cells = [mass.argmax(-1), *((cumulative >= level).argmax(-1) for level in self.levels)]
         absent = cumulative[..., -1] == 0
-        times = {name + end: np.where(absent, np.nan, self.time[cell]) for end, cell in zip(ENDS, cells, strict=True)}
+        times = {
+            name + end: np.where(absent, np.nan, self.time[cell])
+            for end, cell in zip(ENDS, cells, strict=True)
+        }
         return times | {f"{name}_posterior": mass}
 
 

@@ -15,7 +15,17 @@ from trendscan.marginal import noise, zellner
 from trendscan.marginal.comparison import Nodes
 from trendscan.marginal.regression import columns_of
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.spec import FRACTION, PERSISTENCE, POSITIVE, REAL, Domain, Spec, choice, static, swept
+from trendscan.spec import (
+    FRACTION,
+    PERSISTENCE,
+    POSITIVE,
+    REAL,
+    Domain,
+    Spec,
+    choice,
+    static,
+    swept,
+)
 from trendscan.studies.compare import DEFAULT_MODELS, SCALE
 from trendscan.studies.sweeps import Sweep, cross, positions
 from trendscan.studies.upticks import DIRECTIONS, TIES, UNIFORM, RiseModel
@@ -69,10 +79,16 @@ class Detector(Spec, ABC):
         axis, values = self.sweep(setup.runtime)
         shaping = [name for name in self.SHAPING if name in values]
         table = np.array([values[name] for name in shaping]).reshape(-1, axis.size).T
-        variants, which = np.unique(table, axis=0, return_inverse=True) if shaping else ([()], np.zeros(axis.size))
+        variants, which = (
+            np.unique(table, axis=0, return_inverse=True)
+            if shaping
+            else ([()], np.zeros(axis.size))
+        )
         for index, variant in enumerate(variants):
             chosen, counts = np.flatnonzero(which == index), np.asarray(setup.design.counts)
-            thresholds = self.threshold_for({name: v[chosen, None] for name, v in values.items()}, counts)
+            thresholds = self.threshold_for(
+                {name: v[chosen, None] for name, v in values.items()}, counts
+            )
             statistic = self.statistic(setup, dict(zip(shaping, variant, strict=True)))
             yield Test(chosen, statistic, np.broadcast_to(thresholds, (len(chosen), len(counts))))
 
@@ -100,9 +116,14 @@ class BayesFactor(Detector):
         if "rho" in given:
             decay, log_weight = noise.decay_of(np.array([given["rho"]])), np.zeros(1)
         else:
-            decay, log_weight = noise.rho_nodes(noise.node_count(counts.max(), setup.spacing), setup.spacing)
+            decay, log_weight = noise.rho_nodes(
+                noise.node_count(counts.max(), setup.spacing), setup.spacing
+            )
         models = DEFAULT_MODELS[1:] if self.model == "any" else (self.model,)
-        factors = {k: zellner.fit_factors(counts, k, np.array(given["scale"])) for k in map(columns_of, models)}
+        factors = {
+            k: zellner.fit_factors(counts, k, np.array(given["scale"]))
+            for k in map(columns_of, models)
+        }
         if self.model == "linear":
             return statistics.LinearFactor(decay, log_weight, factors[1])
         return statistics.ModelFactor(Nodes(decay[None], log_weight[None]), factors, models)  # type: ignore[arg-type]
@@ -133,13 +154,19 @@ class Upticks(Detector):
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
         most = np.cumsum(np.append(0, setup.adjacent))[np.asarray(setup.design.counts) - 1]
-        changes = np.arange(most.max() + 1) if setup.may_tie and self.ties == "drop" else np.unique(most)
+        changes = (
+            np.arange(most.max() + 1) if setup.may_tie and self.ties == "drop" else np.unique(most)
+        )
         possible = np.arange(most.max() + 1) <= changes[:, None]
-        require_memory(100 * possible.size, "the up-tick detector's table", "give fewer or shorter lengths.")
+        require_memory(
+            100 * possible.size, "the up-tick detector's table", "give fewer or shorter lengths."
+        )
         row, ups = np.nonzero(possible)
         model = RiseModel(self.prior, None, setup.runtime).only(int(given["prior"]))
         table = np.zeros(possible.shape)
-        table[possible] = conviction(model.summaries_on_own_grids(np.c_[ups, changes[row] - ups]), self.direction)[:, 0]
+        table[possible] = conviction(
+            model.summaries_on_own_grids(np.c_[ups, changes[row] - ups]), self.direction
+        )[:, 0]
         table[changes == 0] = 0  # the prior alone is no detection
         rows = np.searchsorted(changes, np.arange(most.max() + 1))
         return statistics.Conviction(table, rows, setup.adjacent, self.ties)
@@ -228,7 +255,9 @@ class Custom(Detector):
             shape = jax.eval_shape(self.function, time, time).shape
         except (TypeError, AttributeError) as error:
             cause = str(error).splitlines()[0]
-            raise InputError(f"Custom's function must take (time, values) and use jax.numpy: {cause}") from error
+            raise InputError(
+                f"Custom's function must take (time, values) and use jax.numpy: {cause}"
+            ) from error
         if shape:
             raise InputError(f"Custom's function returns shape {shape}; return one number.")
         return statistics.UserStatistic(self.function, tuple(map(int, setup.design.counts)))

@@ -14,7 +14,17 @@ from trendscan.marginal.regression import MODELS, shortest_for
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import RunOptions, Runtime
-from trendscan.spec import NON_NEGATIVE, PERSISTENCE, POSITIVE, Spec, choice, choices, number, sweepable, whole
+from trendscan.spec import (
+    NON_NEGATIVE,
+    PERSISTENCE,
+    POSITIVE,
+    Spec,
+    choice,
+    choices,
+    number,
+    sweepable,
+    whole,
+)
 from trendscan.studies.compare import DEFAULT_MODELS
 from trendscan.studies.records import Group, over_groups
 from trendscan.studies.series import Batch
@@ -91,7 +101,9 @@ class Evidence:
         self.axis = cross(self.priors.axis, self.rhos)
         changes = ["change_point"] * MODELS[model][2]
         parameters = [*coefficients_of(model), *changes, "variance"] * self.moments
-        self.names = ["log_evidence"] + [f"{p}_{m}" for p in parameters for m in ("mean", "variance")]
+        self.names = ["log_evidence"] + [
+            f"{p}_{m}" for p in parameters for m in ("mean", "variance")
+        ]
 
     def plan(self) -> Plan:
         priors = [member for member, _ in self.priors.members]
@@ -136,7 +148,10 @@ class Evidence:
             "decay": Along("setting", decay_of(rho)),
             "powers": self.powers,
         }
-        axes, static = {"series": group.size, "setting": len(rho)}, {"model": self.model, "moments": self.moments}
+        axes, static = (
+            {"series": group.size, "setting": len(rho)},
+            {"model": self.model, "moments": self.moments},
+        )
         idle = not MODELS[self.model][2] and len(group.counts) == 1  # no work per value and setting
         footprint = 16 + group.length / len(rho) if idle else 4 * group.length
         widest = {"setting": max(1, min(256, 2**20 // group.length))}

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import numpy as np
 import xarray as xr
 
 from trendscan.errors import InputError

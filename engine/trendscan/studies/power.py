@@ -24,7 +24,9 @@ from trendscan.studies.study import Study
 from trendscan.studies.sweeps import Axis, Family
 
 MAX_LENGTH = 10_000
-LENGTH = Domain(f"whole numbers from 2 to {MAX_LENGTH:,}", lambda x: (x >= 2) & (x <= MAX_LENGTH) & (x % 1 == 0))
+LENGTH = Domain(
+    f"whole numbers from 2 to {MAX_LENGTH:,}", lambda x: (x >= 2) & (x <= MAX_LENGTH) & (x % 1 == 0)
+)
 FALSE_ALARM = Domain("a rate from 0.0001 to 0.5", lambda x: (x >= 1e-4) & (x <= 0.5))
 NULL_EXCEEDANCES = (200, 10_000)  # calibration draws until about this many pass the threshold
 
@@ -71,7 +73,11 @@ def power(
     """
     if not isinstance(source, Source):
         raise InputError(f"source is {source!r}; give one from ts.simulate.")
-    detector = {k: _wrapped(v) for k, v in detector.items()} if isinstance(detector, Mapping) else _wrapped(detector)
+    detector = (
+        {k: _wrapped(v) for k, v in detector.items()}
+        if isinstance(detector, Mapping)
+        else _wrapped(detector)
+    )
     family = Family.of("detector", detector, Detector)
     n = source.own_length() if n is None else n
     if n is None:
@@ -84,7 +90,10 @@ def power(
     settings |= {"false_alarm": false_alarm, "extras": extras, "target": target}
     study = Study("power", settings, options, seed=seed)
     rate = None if false_alarm is None else number("false_alarm", false_alarm, FALSE_ALARM)
-    stopping, target = bool(choices("extras", extras, ["stopping"])), number("target", target, FRACTION)
+    stopping, target = (
+        bool(choices("extras", extras, ["stopping"])),
+        number("target", target, FRACTION),
+    )
 
     sweeps = [member.sweep(study.runtime) for member, _ in family.members]
     if isinstance(detector, Mapping) and any(sweep.axis.dims for sweep in sweeps):
@@ -96,9 +105,15 @@ def power(
     parts = []
     for (member, _), sweep in zip(family.members, sweeps, strict=True):
         simulation.check_lengths(member)
-        own = None if member.own_false_alarm() is None else numbers("level", sweep.values["level"], FALSE_ALARM)
+        own = (
+            None
+            if member.own_false_alarm() is None
+            else numbers("level", sweep.values["level"], FALSE_ALARM)
+        )
         rates = own if rate is None else np.full(sweep.axis.size, rate)
-        tests = [(t.positions, simulation.measure(t, rates)) for t in member.tests(simulation.setup)]
+        tests = [
+            (t.positions, simulation.measure(t, rates)) for t in member.tests(simulation.setup)
+        ]
         order = np.argsort(np.concatenate([chosen for chosen, _ in tests]))
         parts.append({k: a[:, order] for k, a in _joined([found for _, found in tests]).items()})
     axes = (simulation.axis, rules, Axis.over("n", lengths) if np.ndim(n) else Axis())
@@ -135,18 +150,30 @@ class _Simulation:
     """A source on its time axis, with each setting's matching null."""
 
     def __init__(
-        self, source: Source, lengths: np.ndarray, replicates: int, seed: int, stopping: bool, runtime: Runtime
+        self,
+        source: Source,
+        lengths: np.ndarray,
+        replicates: int,
+        seed: int,
+        stopping: bool,
+        runtime: Runtime,
     ) -> None:
         self.lengths, self.replicates, self.seed = lengths, replicates, seed
         self.stopping, self.runtime = stopping, runtime
         self.axis, values = source.sweep()
         nulls = source.null(values)
-        self.settings, which = _distinct({name: np.append(values[name], nulls[name]) for name in values})
+        self.settings, which = _distinct(
+            {name: np.append(values[name], nulls[name]) for name in values}
+        )
         self.real, self.null = np.split(which, 2)
         self.nulls, self.null_of = _distinct(source.null(self.settings))
         time, observed = source.timeline(int(lengths[-1]))
         self.process, self.observed = source.process(time), np.flatnonzero(observed)
-        self.counts, self.time, self.step = np.cumsum(observed)[lengths - 1], time[observed] * 1.0, sampling_step(time)
+        self.counts, self.time, self.step = (
+            np.cumsum(observed)[lengths - 1],
+            time[observed] * 1.0,
+            sampling_step(time),
+        )
 
     def check_lengths(self, detector: Detector) -> None:
         if self.counts[0] < detector.SHORTEST:
@@ -158,7 +185,9 @@ class _Simulation:
     @cached_property
     def setup(self) -> Setup:
         gaps = np.diff(self.time)
-        _, first, kind = np.unique(np.round(gaps / self.step, 7), return_index=True, return_inverse=True)
+        _, first, kind = np.unique(
+            np.round(gaps / self.step, 7), return_index=True, return_inverse=True
+        )
         floats = len(gaps) * len(self.counts) * len(first)
         require_memory(32 * floats, f"{len(self.counts):,} record lengths", "give fewer.")
         inside = np.arange(1, len(self.time)) < self.counts[:, None]
@@ -166,17 +195,42 @@ class _Simulation:
         pools = (inside.T[:, :, None] & (kind[:, None, None] == np.arange(len(first)))) * 1.0
         design = Design(self.time, self.counts, steps, gaps[first], pools)  # type: ignore[arg-type]
         may_tie = "rounding" in self.settings or "kept" in self.settings
-        return Setup(design, int(spacings.max()), gaps <= 1.5 * self.step, self.step, self.settings, may_tie, self.runtime)
+        return Setup(
+            design,
+            int(spacings.max()),
+            gaps <= 1.5 * self.step,
+            self.step,
+            self.settings,
+            may_tie,
+            self.runtime,
+        )
 
-    def _job(self, kernel: Any, test: Test, settings: Arrays, stream: int, replicates: int, reduction: Reduction) -> Job:
+    def _job(
+        self,
+        kernel: Any,
+        test: Test,
+        settings: Arrays,
+        stream: int,
+        replicates: int,
+        reduction: Reduction,
+    ) -> Job:
         key, together = stream_key(self.seed, stream), not self.runtime.hardware.is_cpu
-        trial = trials.Trial(self.process, test.statistic, self.setup.design, self.observed, key, replicates)  # type: ignore[arg-type]
-        inputs = {"trial": trial, "settings": Along("setting", settings), "replicates": Along("replicate", range(replicates))}
+        trial = trials.Trial(
+            self.process, test.statistic, self.setup.design, self.observed, key, replicates
+        )  # type: ignore[arg-type]
+        inputs = {
+            "trial": trial,
+            "settings": Along("setting", settings),
+            "replicates": Along("replicate", range(replicates)),
+        }
         axes = {"setting": len(next(iter(settings.values()))), "replicate": replicates}
         static = {"length": int(self.lengths[-1]), "together": together}
         floats = test.statistic.footprint(len(self.time), len(self.counts))
         # A CPU takes a tile's settings in turn: they share its shocks, and add nothing to its memory.
-        widest = {"replicate": max(8, self.runtime.hardware.tile_bytes // (8 * floats)), "setting": 32}
+        widest = {
+            "replicate": max(8, self.runtime.hardware.tile_bytes // (8 * floats)),
+            "setting": 32,
+        }
         return Job(kernel, axes, inputs, static, floats if together else 1, widest, reduction)
 
     def _calibrated(self, test: Test, rates: np.ndarray) -> np.ndarray:
@@ -186,7 +240,9 @@ class _Simulation:
         passing = np.floor(draws * rates[:, None] + spread).astype(int)
         count = int(passing.max()) + 1
         size = 24 * count * len(self.counts) * min(32, self.null_of.max() + 1)
-        require_memory(size, "calibration", "sweep fewer noise settings or lengths, or use fewer replicates.")
+        require_memory(
+            size, "calibration", "sweep fewer noise settings or lengths, or use fewer replicates."
+        )
         reduction = Reduction("replicate", partial(_largest, count), partial(_ranked, passing))
         job = self._job(trials.statistics, test, self.nulls, CALIBRATING, draws, reduction)
         return run(job, self.runtime)["threshold"][self.null_of]
@@ -194,29 +250,52 @@ class _Simulation:
     def measure(self, test: Test, rates: np.ndarray | None) -> Arrays:
         """The outputs [setting, rule, length] of one statistic."""
         if rates is None:
-            thresholds = np.broadcast_to(test.thresholds[:, None], (len(self.null_of), len(test.positions), 1, len(self.counts)))
+            thresholds = np.broadcast_to(
+                test.thresholds[:, None],
+                (len(self.null_of), len(test.positions), 1, len(self.counts)),
+            )
         else:
             thresholds = self._calibrated(test, rates[test.positions])
-        job = self._job(trials.detections, test, self.settings, MEASURING, self.replicates, Reduction("replicate", add))
-        job.inputs["thresholds"] = Along("setting", thresholds.reshape(len(thresholds), -1, len(self.counts)))
+        job = self._job(
+            trials.detections,
+            test,
+            self.settings,
+            MEASURING,
+            self.replicates,
+            Reduction("replicate", add),
+        )
+        job.inputs["thresholds"] = Along(
+            "setting", thresholds.reshape(len(thresholds), -1, len(self.counts))
+        )
         job.static["stopping"] = self.stopping
-        shares = {name: a.reshape(thresholds.shape) / self.replicates for name, a in run(job, self.runtime).items()}
+        shares = {
+            name: a.reshape(thresholds.shape) / self.replicates
+            for name, a in run(job, self.runtime).items()
+        }
 
         def estimate(share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """With its Monte Carlo error, which includes that of a calibrated threshold."""
             middle = share[:, :, 0]
-            return middle, np.sqrt(middle * (1 - middle) / self.replicates + (np.ptp(share, axis=2) / 2) ** 2)
+            return middle, np.sqrt(
+                middle * (1 - middle) / self.replicates + (np.ptp(share, axis=2) / 2) ** 2
+            )
 
         found = {}
         found["power"], found["standard_error"] = estimate(shares["detected"][self.real])
-        found["false_alarm_rate"], found["false_alarm_error"] = estimate(shares["detected"][self.null])
+        found["false_alarm_rate"], found["false_alarm_error"] = estimate(
+            shares["detected"][self.null]
+        )
         found["threshold"] = thresholds[self.real, :, 0]
         found["threshold_error"] = np.ptp(thresholds[self.real], axis=2) / 2
         if self.stopping:
             stopped = shares["stopped"][self.real]
             found["stopped_by"], found["stopped_by_error"] = estimate(stopped)
-            found["stopping_probability"], found["stopping_error"] = estimate(np.diff(stopped, prepend=0))
-            found["misleading_rate"], found["misleading_error"] = estimate(shares["stopped"][self.null])
+            found["stopping_probability"], found["stopping_error"] = estimate(
+                np.diff(stopped, prepend=0)
+            )
+            found["misleading_rate"], found["misleading_error"] = estimate(
+                shares["stopped"][self.null]
+            )
         return found
 
 

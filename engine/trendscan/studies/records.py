@@ -131,9 +131,16 @@ def groups_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Group
         longest = int(counts[rows].max())
         length = whole.length if 4 * longest > whole.length else padded_length(longest)
         record = Record(*(a[rows, :length] if a.ndim == 2 else a[rows] for a in whole.record))
-        parts = (whole.origin[rows], whole.level[rows], whole.unit[rows], whole.columns[rows, :length])
+        parts = (
+            whole.origin[rows],
+            whole.level[rows],
+            whole.unit[rows],
+            whole.columns[rows, :length],
+        )
         yield rows, Group(record, *parts, int(rule % 3))
 
 
 def over_groups(time: np.ndarray, values: np.ndarray, compute: Callable[[Group], Arrays]) -> Arrays:
-    return assembled([(rows, compute(group)) for rows, group in groups_of(time, values)], len(values))
+    return assembled(
+        [(rows, compute(group)) for rows, group in groups_of(time, values)], len(values)
+    )

@@ -41,7 +41,9 @@ class Batch:
             raise InputError(f"{name} has {length:,} times; the limit is {MAX_LENGTH:,}.")
         if length == 0 or self.axis.size == 0:
             raise InputError(f"{name} is empty; give at least one series with values.")
-        time, self.is_calendar = _as_years(index, name) if self.has_time else (np.arange(length), False)
+        time, self.is_calendar = (
+            _as_years(index, name) if self.has_time else (np.arange(length), False)
+        )
         self._order = None if (time[1:] > time[:-1]).all() else _sorting(time, name)
         self.time = time if self._order is None else time[self._order]
         self._reshape: Any = None
@@ -85,8 +87,14 @@ class Batch:
         given = Batch(other, None, name)
         fits = given.alone or given.axis.shape == self.axis.shape
         timed = given.has_time and self.has_time
-        if not fits or len(given.time) != len(self.time) or (timed and (given.time != self.time).any()):
-            raise InputError(f"{name} does not match y's times or shape; give one for each value of y.")
+        if (
+            not fits
+            or len(given.time) != len(self.time)
+            or (timed and (given.time != self.time).any())
+        ):
+            raise InputError(
+                f"{name} does not match y's times or shape; give one for each value of y."
+            )
         values = given.values()
         return values if given.has_time or self._order is None else values[:, self._order]
 
@@ -104,7 +112,9 @@ class Batch:
             yield positions[window].ravel(), np.asarray(data[window]).reshape(-1, length)
 
     def _prepared(self, block: np.ndarray) -> np.ndarray:
-        values = np.ascontiguousarray(block if self._order is None else block[:, self._order], float)
+        values = np.ascontiguousarray(
+            block if self._order is None else block[:, self._order], float
+        )
         if np.isinf(values).any():
             raise InputError(f"{self.name} holds an infinite value; remove it, or mark it NaN.")
         return self._reshape(values) if self._reshape else values
@@ -225,14 +235,19 @@ def adjacent_steps(time: np.ndarray) -> np.ndarray:
     return np.diff(time) <= 1.5 * sampling_step(time)
 
 
-def one_record(name: str, y: Any, frequency: str = "annual") -> tuple[np.ndarray, np.ndarray, Batch]:
+def one_record(
+    name: str, y: Any, frequency: str = "annual"
+) -> tuple[np.ndarray, np.ndarray, Batch]:
     """One series' times and values, with a NaN wherever an even time axis skips a step."""
     batch = Batch(y, frequency, name)
     if batch.axis.size > 1:
         raise InputError(f"{name} holds {batch.axis.size:,} series; choose one.")
     time, values, step = batch.time, batch.values()[0], sampling_step(batch.time)
     places = (time - time[0]) / step
-    if np.allclose(places, places.round(), rtol=0, atol=1e-3) and len(time) <= places[-1] < MAX_LENGTH:
+    if (
+        np.allclose(places, places.round(), rtol=0, atol=1e-3)
+        and len(time) <= places[-1] < MAX_LENGTH
+    ):
         filled = np.full(round(places[-1]) + 1, np.nan)
         filled[places.round().astype(int)] = values
         return continued(time[:1], len(filled), step), filled, batch

@@ -97,7 +97,9 @@ class Slope:
         if prior is None and grid is not None:
             raise InputError("grid is given without a prior; give a prior too, such as Uniform().")
         self.standardised = prior is None
-        self.priors = Family.of("prior", Cauchy(0, DEFAULT_SCALE) if prior is None else prior, Prior)
+        self.priors = Family.of(
+            "prior", Cauchy(0, DEFAULT_SCALE) if prior is None else prior, Prior
+        )
         self.rho = np.nan if rho is None else sweepable("rho", rho, PERSISTENCE)
         self.rhos = Axis.of("rho", self.rho)
         self.axis = cross(self.priors.axis, self.rhos)
@@ -112,18 +114,31 @@ class Slope:
         outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(names, (self.axis,))
         if "posterior" in self.extras and self.display:
             outputs["slope_posterior"] = (self.axis, Axis.over("slope_grid", self.display.points))
-        return Plan(outputs, lambda values: over_groups(self.time, values, self._on_group), shortest_for("linear"))
+        return Plan(
+            outputs,
+            lambda values: over_groups(self.time, values, self._on_group),
+            shortest_for("linear"),
+        )
 
     def _on_group(self, group: Group) -> Arrays:
         per_rho = [
-            assembled([(rows, self._weigh(*parts)) for rows, *parts in self.likelihoods(group, rho)], group.size)
+            assembled(
+                [(rows, self._weigh(*parts)) for rows, *parts in self.likelihoods(group, rho)],
+                group.size,
+            )
             for rho in np.ravel(self.rho)
         ]
         if not self.rhos.dims:
             return per_rho[0]
         status = np.max([found.pop("status") for found in per_rho], 0)
-        chosen = (slice(None), positions(self.rhos, self.axis), positions(self.priors.axis, self.axis))
-        return {n: np.stack([f[n] for f in per_rho], 1)[chosen] for n in per_rho[0]} | {"status": status}
+        chosen = (
+            slice(None),
+            positions(self.rhos, self.axis),
+            positions(self.priors.axis, self.axis),
+        )
+        return {n: np.stack([f[n] for f in per_rho], 1)[chosen] for n in per_rho[0]} | {
+            "status": status
+        }
 
     def likelihoods(self, group: Group, rho: float) -> Iterator[tuple]:
         """Yield rows that share a grid: (rows, cells, log-likelihood, rate per grid unit, exact)."""
@@ -136,7 +151,9 @@ class Slope:
         unit = np.ones(group.size)
         if self.standardised:
             real = np.arange(group.length) < counts[:, None]
-            squares = [(real * np.square(a)).sum(1) for a in (group.record.values, group.record.time)]
+            squares = [
+                (real * np.square(a)).sum(1) for a in (group.record.values, group.record.time)
+            ]
             unit = group.unit * np.sqrt(squares[0] / squares[1])
         for name in ("estimate", "width"):
             curves[name] = curves[name] * (group.unit / unit)[:, None]
@@ -172,10 +189,14 @@ class Slope:
         if (key := edges.tobytes()) not in self._masses:
             if len(self._masses) * self.priors.axis.size * len(edges) > 2**24:
                 self._masses.clear()
-            self._masses[key] = tempered(log_masses(self.priors, edges, self.runtime), edges, self.powers[0])
+            self._masses[key] = tempered(
+                log_masses(self.priors, edges, self.runtime), edges, self.powers[0]
+            )
         return self._masses[key]
 
-    def _weigh(self, cells: Cells, log_likelihood: np.ndarray, unit: np.ndarray, exact: np.ndarray) -> Arrays:
+    def _weigh(
+        self, cells: Cells, log_likelihood: np.ndarray, unit: np.ndarray, exact: np.ndarray
+    ) -> Arrays:
         points, size = np.asarray(cells.points), len(cells.points)
         rounding = 1e-9 * np.diff(cells.edges)
         inputs = {
@@ -187,12 +208,22 @@ class Slope:
         }
         axes = {"series": len(unit), "prior": self.priors.axis.size}
         footprint, widest = 3 * size if self.extras else 16, {"series": 64, "prior": 256}
-        found = run(Job(weigh_priors, axes, inputs, {"wanted": self.extras}, footprint, widest), self.runtime)
-        for name in found.keys() & {"posterior_mean", "posterior_sd", "interval_lower", "interval_upper"}:
+        found = run(
+            Job(weigh_priors, axes, inputs, {"wanted": self.extras}, footprint, widest),
+            self.runtime,
+        )
+        for name in found.keys() & {
+            "posterior_mean",
+            "posterior_sd",
+            "interval_lower",
+            "interval_upper",
+        }:
             found[name] = found[name] * unit[:, None]
         if "posterior" in found and self.display:
             mass = found.pop("posterior")
-            found["slope_posterior"] = mass if self.fixed else _rebinned(mass, cells, unit, self.display)
+            found["slope_posterior"] = (
+                mass if self.fixed else _rebinned(mass, cells, unit, self.display)
+            )
         found["log_bayes_factor"] = found.pop("log_evidence")
         return found | {"status": exact * np.int8(Status.EXACT_FIT)}
 
@@ -219,7 +250,9 @@ def _prior_knots(priors: Family) -> np.ndarray:
 
 def _rebinned(mass: np.ndarray, cells: Cells, unit: np.ndarray, display: Cells) -> np.ndarray:
     edges = np.asarray(cells.edges)
-    place = np.interp(np.asarray(display.edges) / unit[:, None], edges, np.arange(len(edges)))[:, None]
+    place = np.interp(np.asarray(display.edges) / unit[:, None], edges, np.arange(len(edges)))[
+        :, None
+    ]
     cell = np.minimum(place.astype(int), len(edges) - 2)
     upto = np.take_along_axis(mass.cumsum(-1), cell, -1)
     binned = np.maximum(np.diff(upto - (cell + 1 - place) * np.take_along_axis(mass, cell, -1)), 0)

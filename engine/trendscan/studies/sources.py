@@ -51,7 +51,11 @@ class Source(Spec, ABC):
 
     def draw(self, n: int, replicates: range, seed: int, runtime: Runtime) -> np.ndarray:
         """Values [setting, replicate, time]."""
-        sweep, (time, observed), length = self.sweep(), self.timeline(n), padded_length(n, len(replicates))
+        sweep, (time, observed), length = (
+            self.sweep(),
+            self.timeline(n),
+            padded_length(n, len(replicates)),
+        )
         inputs = {
             "process": self.process(pad(time, length)),
             "settings": Along("setting", sweep.values),
@@ -59,12 +63,18 @@ class Source(Spec, ABC):
             "replicates": Along("replicate", replicates),
         }
         axes = {"setting": sweep.axis.size, "replicate": len(replicates)}
-        values = run(Job(draws.draw, axes, inputs, {"length": length}, 6 * length), runtime)["values"][..., :n]
+        values = run(Job(draws.draw, axes, inputs, {"length": length}, 6 * length), runtime)[
+            "values"
+        ][..., :n]
         values[..., ~observed] = np.nan
         return values
 
     def sample(
-        self, n: int | None = None, replicates: int = 1, seed: int = 0, **options: Unpack[RunOptions]
+        self,
+        n: int | None = None,
+        replicates: int = 1,
+        seed: int = 0,
+        **options: Unpack[RunOptions],
     ) -> xr.DataArray:
         """Draw series of length `n`, over any swept dimensions, `replicate` and `time`.
 
@@ -73,11 +83,19 @@ class Source(Spec, ABC):
         """
         n = whole("n", self.own_length() if n is None else n, 1, MAX_LENGTH)
         replicates, seed = checked_draws(replicates, seed)
-        study = Study("sample", {"source": self, "n": n, "replicates": replicates}, options, seed=seed)
+        study = Study(
+            "sample", {"source": self, "n": n, "replicates": replicates}, options, seed=seed
+        )
         axis = self.sweep().axis
         require_memory(8 * axis.size * replicates * n, "this sample", WAYS_OUT)
-        axes = (axis, Axis.over("replicate", np.arange(replicates)), Axis.over("time", self.timeline(n).time))
-        result = study.label({"value": axes}, {"value": self.draw(n, range(replicates), seed, study.runtime)})
+        axes = (
+            axis,
+            Axis.over("replicate", np.arange(replicates)),
+            Axis.over("time", self.timeline(n).time),
+        )
+        result = study.label(
+            {"value": axes}, {"value": self.draw(n, range(replicates), seed, study.runtime)}
+        )
         return result.value.assign_attrs(result.attrs)
 
 
@@ -106,14 +124,18 @@ class NoisyCurve(Source):
     def timeline(self, n: int) -> Timeline:
         if (record := self.gaps) is None:
             return super().timeline(n)
-        return Timeline(continued(record.time, n, sampling_step(record.time)), np.resize(record.observed, n))
+        return Timeline(
+            continued(record.time, n, sampling_step(record.time)), np.resize(record.observed, n)
+        )
 
     def process(self, time: np.ndarray) -> draws.Process:
         return draws.Curve((time - time[0]) * 1.0, self.dof is not None)
 
     def null(self, settings: Arrays) -> Arrays:
         effects = ("slope", "change", "size", "at")
-        return {name: values * 0.0 if name in effects else values for name, values in settings.items()}
+        return {
+            name: values * 0.0 if name in effects else values for name, values in settings.items()
+        }
 
 
 class Trend(NoisyCurve):
@@ -132,7 +154,6 @@ class Trend(NoisyCurve):
         >>> Trend(slope=[0, 0.01], sd=0.1, rho=0.5).sample(n=30, replicates=5).dims
         ('slope', 'replicate', 'time')
     """
-
 
 
 class Hinge(NoisyCurve):

@@ -14,7 +14,9 @@ class Status(IntEnum):
     CONSTANT = 5
 
 
-STATUS_TEXT = np.array(["ok", "exact fit", "impossible under a prior", "empty", "too short", "constant"])
+STATUS_TEXT = np.array(
+    ["ok", "exact fit", "impossible under a prior", "empty", "too short", "constant"]
+)
 
 
 def screen(values: np.ndarray, shortest: int, must_vary: bool) -> np.ndarray:

@@ -55,7 +55,9 @@ class Plan:
     def floats_per_series(self) -> int:
         return sum(math.prod(self.shape(name)) for name in self.outputs)
 
-    def evaluate(self, values: np.ndarray, dtype: np.dtype, rows: np.ndarray | None = None) -> Arrays:
+    def evaluate(
+        self, values: np.ndarray, dtype: np.dtype, rows: np.ndarray | None = None
+    ) -> Arrays:
         """The outputs and status of every row; unusable rows get NaN."""
         status = screen(values, self.shortest, self.must_vary)
         usable = status == Status.OK
@@ -69,7 +71,9 @@ class Plan:
             if everything:
                 arrays[name] = found[name].reshape(-1, *shape).astype(kind, copy=False)
                 continue
-            arrays[name] = np.full((len(values), *shape), np.nan if np.dtype(kind).kind == "f" else 0, kind)
+            arrays[name] = np.full(
+                (len(values), *shape), np.nan if np.dtype(kind).kind == "f" else 0, kind
+            )
             if found:
                 arrays[name][usable] = found[name].reshape(-1, *shape)
         return arrays

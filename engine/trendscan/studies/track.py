@@ -71,11 +71,18 @@ def track(
         array([-18.7, -14.5])
     """
     batch = Batch(y, None)
-    settings = {"likelihood": likelihood, "transition": transition, "prior": prior, "extras": extras}
+    settings = {
+        "likelihood": likelihood,
+        "transition": transition,
+        "prior": prior,
+        "extras": extras,
+    }
     study = Study("track", {**settings, "outcomes": outcomes, "level": level}, options, batch)
     extras = choices("extras", extras, EXTRAS)
     past = None if state is None else _Past(state, study, extras)
-    analysis = _Tracking(study, past.likelihood(likelihood) if past else likelihood, transition, prior, past)
+    analysis = _Tracking(
+        study, past.likelihood(likelihood) if past else likelihood, transition, prior, past
+    )
     return study.run(analysis.plan(extras, outcomes, number("level", level, FRACTION)))
 
 
@@ -88,9 +95,13 @@ class _Past:
         before, now = (json.loads(attrs["settings"]) for attrs in (state.attrs, study.attrs))
         for name in ("transition", "prior"):
             if before[name] != now[name]:
-                raise InputError(f"{name} differs from the one that made state; give the same {name}.")
+                raise InputError(
+                    f"{name} differs from the one that made state; give the same {name}."
+                )
         if before["likelihood"]["kind"] != now["likelihood"]["kind"]:
-            raise InputError(f"state was made with a {before['likelihood']['kind']} likelihood; give that.")
+            raise InputError(
+                f"state was made with a {before['likelihood']['kind']} likelihood; give that."
+            )
         if "best" in extras:
             raise InputError("extras has 'best', which needs the whole record; leave out state.")
         batch, ends = study.batch, state.last_value
@@ -99,11 +110,15 @@ class _Past:
             raise InputError(f"y's series have shape {batch.axis.shape}, and state's {ends.shape}.")
         cross(batch.axis, Axis.of("state", ends))  # refuses other labels
         self.result, self.last_value = state, ends.values.reshape(-1, 1)
-        self.origin, self.time, self.step = (state.attrs[f"state_{k}"] for k in ("origin", "time", "step"))
+        self.origin, self.time, self.step = (
+            state.attrs[f"state_{k}"] for k in ("origin", "time", "step")
+        )
         if not batch.has_time:
             batch.time = self.time + self.step * (1 + batch.time)
         if batch.time[0] <= self.time:
-            raise InputError(f"y starts at {batch.time[0]:g}; give only times after the state's {self.time:g}.")
+            raise InputError(
+                f"y starts at {batch.time[0]:g}; give only times after the state's {self.time:g}."
+            )
 
     def likelihood(self, given: Likelihood) -> Likelihood:
         grids = {name: self.result[f"{name}_grid"].values for name in given.grids()}
@@ -114,24 +129,32 @@ class _Past:
 
 
 class _Tracking:
-    def __init__(self, study: Study, likelihood: Any, transition: Any, prior: Any, past: _Past | None) -> None:
+    def __init__(
+        self, study: Study, likelihood: Any, transition: Any, prior: Any, past: _Past | None
+    ) -> None:
         assert study.batch is not None
         self.study, self.batch, self.past = study, study.batch, past
         self.likelihood = with_default_grids(likelihood, self.batch)
         self.companion: np.ndarray | None = None
         if self.likelihood.COMPANION:
             name, domain = self.likelihood.COMPANION
-            self.companion = self.batch.aligned(self.likelihood.named(name), getattr(likelihood, name))
+            self.companion = self.batch.aligned(
+                self.likelihood.named(name), getattr(likelihood, name)
+            )
             self.companion_rule = (self.likelihood.named(name), domain)
             self.likelihood = self.likelihood.replaced(**{name: None})
         self.grids = self.likelihood.grids()
         self.time = np.append(past.time, self.batch.time) if past else self.batch.time
         self.motion = Motion.of(transition, self.grids, self.time)
-        self.every_time = any(isinstance(n, ChangePoint) and n.at is None for n in transition.nodes())
+        self.every_time = any(
+            isinstance(n, ChangePoint) and n.at is None for n in transition.nodes()
+        )
         self.priors, log_prior = joint_priors(prior, self.likelihood, study.runtime)
         self.origin = past.origin if past else self.time[0].item()
         self.step = past.step if past else sampling_step(self.time)
-        self.tracker = Tracker(self.likelihood, log_prior, self.motion, self.time, self.origin, study.runtime)
+        self.tracker = Tracker(
+            self.likelihood, log_prior, self.motion, self.time, self.origin, study.runtime
+        )
 
     def plan(self, extras: tuple[str, ...], outcomes: Any, level: float) -> Plan:
         self.extras, self.levels = extras, 0.5 + np.array([-0.5, 0.5]) * level
@@ -144,31 +167,50 @@ class _Tracking:
         for kind in (kind for kind in PATHS[:2] if kind in extras):
             for name in self.free:
                 outputs[f"{kind}_{name}_posterior"] = (priors, times, grids[name])
-                outputs |= {f"{kind}_{name}_{s}": (priors, times) for s in ("mean", "sd", "lower", "upper")}
+                outputs |= {
+                    f"{kind}_{name}_{s}": (priors, times) for s in ("mean", "sd", "lower", "upper")
+                }
         self.outcomes = None
         if "predictive" in extras:
-            self.outcomes = self._outcomes() if outcomes is None else numbers("outcomes", outcomes, REAL).ravel()
+            self.outcomes = (
+                self._outcomes()
+                if outcomes is None
+                else numbers("outcomes", outcomes, REAL).ravel()
+            )
             outputs["log_predictive"] = (priors, times)
             outputs["predictive"] = (priors, times, Axis.over("outcome", self.outcomes))
         if "best" in extras:
             nodes = enumerate(self.motion.transition.nodes())
-            self.tuned = [f"best_{self.motion.names[n, k]}" for n, node in nodes for k in node.TUNABLE]
+            self.tuned = [
+                f"best_{self.motion.names[n, k]}" for n, node in nodes for k in node.TUNABLE
+            ]
             if not self.tuned:
-                raise InputError("extras has 'best', but the transition has no width, scale or hazard.")
+                raise InputError(
+                    "extras has 'best', but the transition has no width, scale or hazard."
+                )
             outputs |= dict.fromkeys((*self.tuned, "best_log_evidence"), (priors,))
         if "state" in extras:
             if self.every_time:
                 raise InputError("extras has 'state', so ChangePoint needs its times; give at=.")
             outputs |= {"log_state": (settings, priors, cross(*grids.values())), "last_value": ()}
-            self.study.attrs |= {"state_origin": self.origin, "state_time": self.time[-1].item(), "state_step": self.step}
+            self.study.attrs |= {
+                "state_origin": self.origin,
+                "state_time": self.time[-1].item(),
+                "state_step": self.step,
+            }
         # A state lets a series begin with gaps, so nothing is then too short.
-        return Plan(outputs, self.compute, int(not (self.past or "state" in extras)), False, with_rows=True)
+        return Plan(
+            outputs, self.compute, int(not (self.past or "state" in extras)), False, with_rows=True
+        )
 
     def _outcomes(self) -> np.ndarray:
         if self.likelihood.VALUES is BINARY:
             return np.array([0.0, 1.0])
         values = self.batch.values()
-        low, high = np.fmin.reduce(values, None, initial=np.inf), np.fmax.reduce(values, None, initial=-np.inf)
+        low, high = (
+            np.fmin.reduce(values, None, initial=np.inf),
+            np.fmax.reduce(values, None, initial=-np.inf),
+        )
         if not low <= high:
             raise InputError("y has no values to suggest outcomes; give outcomes=.")
         if self.likelihood.VALUES is COUNT:
@@ -178,11 +220,17 @@ class _Tracking:
         return np.linspace(low - margin, high + margin, 129)
 
     def _data(self, values: np.ndarray, rows: np.ndarray) -> Data:
-        _check_values(f"y, under a {type(self.likelihood).__name__} likelihood,", values, self.likelihood.VALUES)
+        _check_values(
+            f"y, under a {type(self.likelihood).__name__} likelihood,",
+            values,
+            self.likelihood.VALUES,
+        )
         companion = np.zeros_like(values)
         if self.companion is not None:
             companion += self.companion[rows % len(self.companion)]
-            _check_values(self.companion_rule[0], companion[~np.isnan(values)], self.companion_rule[1], True)
+            _check_values(
+                self.companion_rule[0], companion[~np.isnan(values)], self.companion_rule[1], True
+            )
         elif isinstance(self.likelihood, AR1):
             first = self.past.last_value[rows] if self.past else np.full((len(values), 1), np.nan)
             waits = np.diff(self.time if self.past else np.append(self.time[0], self.time))
@@ -210,7 +258,9 @@ class _Tracking:
         if wanted := tuple(kind for kind in PATHS if kind in self.extras):
             paths = tracker.paths(data, start, self.outcomes, wanted)
             del paths["shortfall"]
-            found |= self._summaries({name: a[:, :, bool(self.past) :] for name, a in paths.items()})
+            found |= self._summaries(
+                {name: a[:, :, bool(self.past) :] for name, a in paths.items()}
+            )
         if "best" in self.extras:
             best = tracker.climb(data, log_evidence.argmax(1))
             found |= dict(zip(self.tuned, np.moveaxis(best["best"], -1, 0), strict=True))

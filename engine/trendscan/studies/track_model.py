@@ -13,7 +13,15 @@ from trendscan.errors import InputError
 from trendscan.grid.cells import cells_around
 from trendscan.grid.likelihoods import Likelihood, Spread
 from trendscan.grid.priors import Jeffreys, Prior, Table, Uniform
-from trendscan.grid.transitions import NARROW, RADIUS, ChangePoint, RandomWalk, Static, Together, Transition
+from trendscan.grid.transitions import (
+    NARROW,
+    RADIUS,
+    ChangePoint,
+    RandomWalk,
+    Static,
+    Together,
+    Transition,
+)
 from trendscan.runtime.options import Runtime, require_memory
 from trendscan.spec import choice
 from trendscan.studies.masses import log_masses
@@ -21,17 +29,22 @@ from trendscan.studies.series import Batch
 from trendscan.studies.sweeps import Axis, Family, Sweep, cross, positions
 
 MAX_CELLS = 2**24
-REACHES = np.array([1, 4, 8, 12, 16, 24])  # cells; beyond them a full matrix is quicker
+REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 24])  # cells; beyond them a full matrix is quicker
+SHARING = 4  # settings in a tile, which share each likelihood
 
 
 def with_default_grids(likelihood: Any, batch: Batch) -> Likelihood:
     if not isinstance(likelihood, Likelihood):
-        raise InputError(f"likelihood is {likelihood!r}; give one from ts.likelihoods, such as Gaussian().")
+        raise InputError(
+            f"likelihood is {likelihood!r}; give one from ts.likelihoods, such as Gaussian()."
+        )
     data, grids = _LazySpread(batch), likelihood.grids()
     for name in (name for name, grid in grids.items() if grid is None):
         grids[name] = likelihood.PARAMETERS[name].default_grid(data)  # type: ignore[arg-type]
         if not (np.isfinite(grids[name]).all() and (np.diff(grids[name]) > 0).all()):
-            raise InputError(f"y is constant or too short to suggest a grid; give {likelihood.named(name)}.")
+            raise InputError(
+                f"y is constant or too short to suggest a grid; give {likelihood.named(name)}."
+            )
     if (cells := math.prod(map(len, grids.values()))) > MAX_CELLS:
         raise InputError(f"the grids have {cells:,} cells in all; the limit is {MAX_CELLS:,}.")
     return likelihood.with_grids(grids)
@@ -62,7 +75,9 @@ class _LazySpread:
             raise InputError("y is empty: every value is missing; give a series with values.")
         table = np.array(blocks)
         total, squares, jumps = table[:, 3:].sum(0) / table[:, 2].sum()
-        return Spread(table[:, 0].min(), table[:, 1].max(), total, math.sqrt(squares), math.sqrt(jumps / 2))
+        return Spread(
+            table[:, 0].min(), table[:, 1].max(), total, math.sqrt(squares), math.sqrt(jumps / 2)
+        )
 
 
 def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[Axis, np.ndarray]:
@@ -76,29 +91,46 @@ def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[
                 f"prior's keys are {list(prior)}; use the parameters' names ({', '.join(grids)}), "
                 "or names of your own for priors without sweeps."
             )
-        return Axis.over("prior", [str(name) for name in prior]), np.concatenate([m for _, m in members])
+        return Axis.over("prior", [str(name) for name in prior]), np.concatenate(
+            [m for _, m in members]
+        )
     if isinstance(prior, Table):
         shape = tuple(len(grids[name]) for name in free)
         if prior.masses.squeeze().shape != shape:
-            raise InputError(f"Table has shape {prior.masses.shape}; give one of shape {shape}, over {free}.")
+            raise InputError(
+                f"Table has shape {prior.masses.shape}; give one of shape {shape}, over {free}."
+            )
         with np.errstate(divide="ignore"):
             return Axis(), np.log(prior.masses.reshape(1, -1)) - np.log(prior.masses.sum())
     if not isinstance(prior, Mapping):
-        if len(free) > 1 and not (isinstance(prior, Jeffreys | Uniform) and not prior.hyperparameters()):
-            raise InputError(f"prior is {prior!r}, but the parameters are {free}; give a dict by name.")
+        if len(free) > 1 and not (
+            isinstance(prior, Jeffreys | Uniform) and not prior.hyperparameters()
+        ):
+            raise InputError(
+                f"prior is {prior!r}, but the parameters are {free}; give a dict by name."
+            )
         prior = dict.fromkeys(free, prior)
     for name in prior:
         choice("a key of prior", name, grids)
     chosen = {name: _resolved(prior.get(name, Uniform()), name, likelihood) for name in free}
-    swept = Counter(k for one in chosen.values() for k, v in one.hyperparameters().items() if np.ndim(v))
+    swept = Counter(
+        k for one in chosen.values() for k, v in one.hyperparameters().items() if np.ndim(v)
+    )
     clash = max(swept.values(), default=0) > 1
-    families = {n: Family.of("prior", one, Prior, f"{n}_prior_" if clash else None) for n, one in chosen.items()}
+    families = {
+        n: Family.of("prior", one, Prior, f"{n}_prior_" if clash else None)
+        for n, one in chosen.items()
+    }
     axis = cross(*(family.axis for family in families.values()))
     cells = math.prod(map(len, grids.values()))
-    require_memory(16 * axis.size * cells, f"{axis.size:,} priors on {cells:,} cells", "sweep fewer.")
+    require_memory(
+        16 * axis.size * cells, f"{axis.size:,} priors on {cells:,} cells", "sweep fewer."
+    )
     joint = np.zeros((axis.size, 1))
     for name, family in families.items():
-        masses = log_masses(family, cells_around(grids[name]).edges, runtime)[positions(family.axis, axis)]
+        masses = log_masses(family, cells_around(grids[name]).edges, runtime)[
+            positions(family.axis, axis)
+        ]
         joint = (joint[:, :, None] + masses[:, None]).reshape(axis.size, -1)
     return axis, joint
 
@@ -132,16 +164,22 @@ class Motion(NamedTuple):
             if hasattr(node, "target"):
                 steps = np.diff(grids[choice(node.named("target"), node.target, grids)])
                 if not len(steps) or np.ptp(steps) > 1e-6 * steps[0]:
-                    raise InputError(f"{node.target} moves, so it needs an evenly spaced grid of 2 points or more.")
+                    raise InputError(
+                        f"{node.target} moves, so it needs an evenly spaced grid of 2 points or more."
+                    )
             return node
 
         transition = transition.mapped(dated)
         nodes = list(transition.nodes())
-        given = {(n, k): v for n, node in enumerate(nodes) for k, v in node.hyperparameters().items()}
+        given = {
+            (n, k): v for n, node in enumerate(nodes) for k, v in node.hyperparameters().items()
+        }
         names = _distinct_names(nodes, given)
         sweep = Sweep.of({names[key]: value for key, value in given.items()})
         flat = iter(sweep.values.values())
-        filled = transition.mapped(lambda node: node.replaced(**{k: next(flat) * 1.0 for k in node.hyperparameters()}))
+        filled = transition.mapped(
+            lambda node: node.replaced(**{k: next(flat) * 1.0 for k in node.hyperparameters()})
+        )
         return cls(sweep.axis, filled, names)
 
     @property
@@ -151,14 +189,18 @@ class Motion(NamedTuple):
     @property
     def mixes(self) -> bool:
         """Whether mass flows between cells, which is slow in logarithms."""
-        return not all(isinstance(n, Static | ChangePoint | Together) for n in self.transition.nodes())
+        return not all(
+            isinstance(n, Static | ChangePoint | Together) for n in self.transition.nodes()
+        )
 
     def take(self, settings: Any) -> Transition:
         return jax.tree.map(lambda values: values[settings], self.transition)
 
     def without_change(self) -> tuple["Motion", Axis, np.ndarray] | None:
         """If one change point's time is swept on its own: the rest, that axis, and its times."""
-        parts = self.transition.parts if isinstance(self.transition, Together) else (self.transition,)
+        parts = (
+            self.transition.parts if isinstance(self.transition, Together) else (self.transition,)
+        )
         change = parts[-1]
         if not isinstance(change, ChangePoint):
             return None
@@ -170,25 +212,29 @@ class Motion(NamedTuple):
         others = jax.tree.map(lambda values: values[::count], Together(*parts[:-1] or [Static()]))
         return Motion(rest, others, self.names), Axis((name,), (count,)), change.at[:count]
 
-    def banded(self, grids: dict[str, np.ndarray], longest_wait: float) -> list[tuple[Any, Transition]]:
+    def banded(
+        self, grids: dict[str, np.ndarray], longest_wait: float
+    ) -> list[tuple[Any, Transition]]:
         """The settings in groups, each with the narrowest bands that hold its walks."""
         walks = [node for node in self.transition.nodes() if isinstance(node, RandomWalk)]
-        reaches = np.zeros((self.axis.size, len(walks)), int)
-        for number, walk in enumerate(walks):
+        # Walks share one reach, or each combination would need its own program.
+        needed, limit = np.zeros(self.axis.size), REACHES[-1]
+        for walk in walks:
             grid = grids[walk.target]
             sd = walk.width * math.sqrt(longest_wait) / (grid[1] - grid[0]) * (1 + 1e-5)
-            needed = np.where(sd < NARROW, 1, np.floor(RADIUS * sd + 0.5))
-            fitting = np.append(REACHES[REACHES <= max(1, len(grid) // 3)], 0)
-            reaches[:, number] = fitting[np.searchsorted(fitting[:-1], needed)]
-        if len(walks) > 1:  # one reach for all, or the combinations would each compile
-            reaches[:] = (reaches.max(1) * reaches.all(1))[:, None]
+            needed = np.maximum(needed, np.where(sd < NARROW, 1, np.floor(RADIUS * sd + 0.5)))
+            limit = min(limit, max(1, len(grid) // 3))
+        fitting = np.append(REACHES[limit >= REACHES], 0)
+        order = np.argsort(-needed, kind="stable")
+        widest_in_tile = needed[order][np.arange(len(order)) // SHARING * SHARING]
+        reaches = fitting[np.searchsorted(fitting[:-1], widest_in_tile)]
         groups = []
-        for reach in np.unique(reaches[:, :1]) if walks else [0]:
-            settings = np.flatnonzero(reaches[:, 0] == reach) if walks else np.arange(self.axis.size)
+        for reach in dict.fromkeys(reaches):
 
             def narrowed(node: Transition, cells: int | None = int(reach) or None) -> Transition:
                 return node.replaced(reach=cells) if isinstance(node, RandomWalk) else node
 
+            settings = order[reaches == reach]
             groups.append((settings, self.take(settings).mapped(narrowed)))
         return groups
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,10 +13,10 @@ from trendscan.grid.cells import outermost
 from trendscan.grid.lane import Data, Model
 from trendscan.grid.likelihoods import Likelihood
 from trendscan.grid.transitions import Transition
-from trendscan.runtime.execute import run
+from trendscan.runtime.execute import concurrently, run
 from trendscan.runtime.job import Along, Arrays, Job, Reduction, pad, padded_length
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.studies.track_model import Motion
+from trendscan.studies.track_model import SHARING, Motion
 
 WORTH_BANDING = 2**24  # cell updates; smaller jobs finish before more programs would compile
 MESSAGE_FLOATS = 2**23
@@ -32,7 +33,9 @@ def _merge_averages(first: Arrays, second: Arrays) -> Arrays:
     for name in first.keys() - merged.keys():
         kind = name.split()[0]
         shares = [np.exp(part[kind] - merged[kind])[..., None] for part in (first, second)]
-        merged[name] = sum(np.where(s > 0, s * p[name], 0) for s, p in zip(shares, (first, second), strict=True))
+        merged[name] = sum(
+            np.where(s > 0, s * p[name], 0) for s, p in zip(shares, (first, second), strict=True)
+        )
     return merged | {"best_case": first["best_case"]}
 
 
@@ -57,7 +60,9 @@ class Tracker:
         waits = waits.mean() if even else pad(np.append(waits[0], waits), self.length)
         self.model = Model(likelihood, pad(time * 1.0, self.length), waits, origin * 1.0, None)  # type: ignore[arg-type]
 
-    def _inputs(self, data: Data, slack: float | None, transition: Transition, settings: int) -> dict:
+    def _inputs(
+        self, data: Data, slack: float | None, transition: Transition, settings: int
+    ) -> dict:
         return {
             "model": self.model._replace(slack=slack),  # type: ignore[arg-type]
             "data": Along("series", jax.tree.map(lambda a: pad(a, self.length, np.nan), data)),
@@ -69,10 +74,14 @@ class Tracker:
     def _footprint(self, motion: Motion, slack: float | None, stored: int = 0) -> int:
         in_full = max(map(len, self.grids.values())) if motion.mixes and slack is None else 0
         floats = self.cells * (4 + in_full + stored * self.length)
-        require_memory(8 * floats, "one series on these grids", "use coarser grids, or fewer extras.")
+        require_memory(
+            8 * floats, "one series on these grids", "use coarser grids, or fewer extras."
+        )
         return floats
 
-    def _certified(self, attempt: Callable[[Data, float | None], Arrays], data: Data, motion: Motion) -> Arrays:
+    def _certified(
+        self, attempt: Callable[[Data, float | None], Arrays], data: Data, motion: Motion
+    ) -> Arrays:
         """Use `Scaled` wherever underflow provably changes nothing, and `Logarithmic` elsewhere.
 
         A lost cell held less than the smallest float, so it is harmless if the evidence is far
@@ -90,13 +99,17 @@ class Tracker:
             return flags.reshape(len(flags), -1).all(1)
 
         found = attempt(data, 0.0)
-        safe = per_series(found["shortfall"] > math.log(slack * self.cells * self.length / limits.eps))
+        safe = per_series(
+            found["shortfall"] > math.log(slack * self.cells * self.length / limits.eps)
+        )
         if safe.all():
             return found
         rows = np.flatnonzero(~safe)
         bounded, tolerance = attempt(subset(rows), slack), 100 * limits.eps
         agree = [
-            per_series(np.isclose(found[name][rows], values, tolerance, tolerance, "density" in name))
+            per_series(
+                np.isclose(found[name][rows], values, tolerance, tolerance, "density" in name)
+            )
             for name, values in bounded.items()
         ]
         rows = rows[~np.all(agree, 0)]
@@ -124,47 +137,79 @@ class Tracker:
         lanes = priors if motion.restarts else 1
         log_evidence = np.empty((series, settings, priors), self.runtime.dtype)
         shortfall, edge, weight = np.empty((3, series, settings), self.runtime.dtype)
-        for chosen, transition in self._groups(motion, series):
+
+        def fill(chosen: np.ndarray, transition: Transition) -> None:
             step = max(1, MESSAGE_FLOATS // (len(chosen) * lanes * self.cells))
             for start in range(0, series, step):
                 rows = slice(start, start + step)
                 part = Data(*(array[rows] for array in data))
-                inputs = self._inputs(part, slack, transition, len(chosen)) | {"count": len(self.time)}
+                inputs = self._inputs(part, slack, transition, len(chosen)) | {
+                    "count": len(self.time)
+                }
                 inputs["log_prior"] = Along("prior", self.log_prior[:lanes])
-                found = run(self._message_job(inputs, len(part.value), len(chosen), lanes, motion), self.runtime)
+                found = run(
+                    self._message_job(inputs, len(part.value), len(chosen), lanes, motion),
+                    self.runtime,
+                )
                 log_evidence[rows, chosen] = weighed = self._weighed(found["message"], motion)
                 shortfall[rows, chosen] = weighed.min(2) - found["best_case"][..., 0]
-                edges = np.fmax(found["edge"], found["mean_edge"]) if motion.mixes else found["edge"]
+                edges = (
+                    np.fmax(found["edge"], found["mean_edge"]) if motion.mixes else found["edge"]
+                )
                 edge[rows, chosen], weight[rows, chosen] = edges[..., 0], weighed[..., 0]
+
+        concurrently([partial(fill, *group) for group in self._groups(motion, series)])
         with np.errstate(invalid="ignore"):
             weight = np.exp(weight - log_sum(weight, 1)[:, None])
         edge_mass = np.where(weight == 0, 0, weight * edge).sum(1)
         return {"log_evidence": log_evidence, "shortfall": shortfall, "edge_mass": edge_mass}
 
-    def _message_job(self, inputs: dict, series: int, settings: int, priors: int, motion: Motion) -> Job:
+    def _message_job(
+        self, inputs: dict, series: int, settings: int, priors: int, motion: Motion
+    ) -> Job:
         axes = {"series": series, "setting": settings, "prior": priors}
-        # A state of about 25,000 floats stays in a core's cache, and a likelihood serves 4 settings.
-        lanes = max(4, 2**15 // self.cells)
-        sharing = max(4, lanes // series)
-        widest = {"series": lanes // min(4, settings * priors), "setting": sharing, "prior": sharing}
-        return Job(tracking.first_messages, axes, inputs, {}, self._footprint(motion, inputs["model"].slack), widest)
+        # A state of 32,000 floats stays in a core's cache. A few series would not fill its vectors.
+        lanes = max(SHARING, 2**15 // self.cells)
+        across = lanes // min(SHARING, settings * priors)
+        across = across if min(across, series) >= 8 else 1
+        sharing = max(SHARING, lanes // min(series, across))
+        widest = {"series": across, "setting": sharing, "prior": max(1, sharing // settings)}
+        return Job(
+            tracking.first_messages,
+            axes,
+            inputs,
+            {},
+            self._footprint(motion, inputs["model"].slack),
+            widest,
+        )
 
     def _weighed(self, messages: np.ndarray, motion: Motion) -> np.ndarray:
         if motion.restarts or len(self.log_prior) == 1:
             return log_sum(messages + self.log_prior, -1)
         flat = messages.reshape(-1, self.cells)
-        inputs = {"log_likelihood": Along("row", flat), "log_prior": Along("prior", self.log_prior), "regions": {}}
-        axes, widest = {"row": len(flat), "prior": len(self.log_prior)}, {"row": 256, "prior": 2**19 // self.cells}
+        inputs = {
+            "log_likelihood": Along("row", flat),
+            "log_prior": Along("prior", self.log_prior),
+            "regions": {},
+        }
+        axes, widest = (
+            {"row": len(flat), "prior": len(self.log_prior)},
+            {"row": 256, "prior": 2**19 // self.cells},
+        )
         found = run(Job(posterior.summarise_pairs, axes, inputs, {}, 2, widest), self.runtime)
         return found["log_evidence"].reshape(*messages.shape[:2], -1)
 
-    def _every_change(self, data: Data, slack: float | None, rest: Motion, times: np.ndarray) -> Arrays:
+    def _every_change(
+        self, data: Data, slack: float | None, rest: Motion, times: np.ndarray
+    ) -> Arrays:
         axes = {"series": len(data.value), "setting": rest.axis.size, "prior": len(self.log_prior)}
         inputs = self._inputs(data, slack, rest.transition, rest.axis.size)
         footprint = self._footprint(rest, slack) + 2 * self.length
         found = run(Job(tracking.every_change, axes, inputs, footprint=footprint), self.runtime)
         # A change outside the record is no change, as is one before the first time.
-        log_evidence = found["log_evidence"][..., np.searchsorted(self.time, times) % len(self.time)]
+        log_evidence = found["log_evidence"][
+            ..., np.searchsorted(self.time, times) % len(self.time)
+        ]
         return {
             "log_evidence": log_evidence.swapaxes(2, 3).reshape(axes["series"], -1, axes["prior"]),
             "shortfall": log_evidence.min(3) - found["best_case"],
@@ -185,13 +230,19 @@ class Tracker:
         return {"log_state": log_state, "log_evidence": log_evidence, "edge_mass": edge_mass}
 
     def paths(
-        self, data: Data, log_start: np.ndarray | None, outcomes: np.ndarray | None, wanted: tuple[str, ...]
+        self,
+        data: Data,
+        log_start: np.ndarray | None,
+        outcomes: np.ndarray | None,
+        wanted: tuple[str, ...],
     ) -> Arrays:
         """Distributions [series, prior, time, ...], averaged over the transition's settings."""
         motion, hazard = self.motion, None
         if log_start is None and (split := motion.without_change()):
             motion, _, times = split
-            counts = np.bincount(np.searchsorted(self.time, times) % len(self.time), minlength=self.length)
+            counts = np.bincount(
+                np.searchsorted(self.time, times) % len(self.time), minlength=self.length
+            )
             remaining = len(times) - np.cumsum(counts) + counts + counts[0]
             hazard = np.append(0, counts[1:] / np.maximum(remaining[1:], 1))
 
@@ -200,22 +251,37 @@ class Tracker:
             inputs = self._inputs(data, slack, motion.transition, settings)
             inputs["model"] = inputs["model"]._replace(hazard=hazard)
             start = None if log_start is None else log_start.swapaxes(1, 2)
-            inputs |= {"settings": settings, "log_start": Along("series prior setting", start), "outcomes": outcomes}
+            inputs |= {
+                "settings": settings,
+                "log_start": Along("series prior setting", start),
+                "outcomes": outcomes,
+            }
             axes = {"series": len(data.value), "prior": len(self.log_prior), "setting": settings}
             footprint = self._footprint(motion, slack, "smoothed" in wanted) + self.length * 256
             reduction = Reduction("setting", _merge_averages)
-            job = Job(tracking.paths, axes, inputs, {"wanted": wanted}, footprint / 8, reduction=reduction)
+            job = Job(
+                tracking.paths, axes, inputs, {"wanted": wanted}, footprint / 8, reduction=reduction
+            )
             found = run(job, self.runtime)
             shortfall = found.pop("smoothed")[..., 0] - found.pop("best_case") - math.log(settings)
-            return {name: a[:, :, : len(self.time)] for name, a in found.items()} | {"shortfall": shortfall}
+            return {name: a[:, :, : len(self.time)] for name, a in found.items()} | {
+                "shortfall": shortfall
+            }
 
         with np.errstate(invalid="ignore"):
-            return self._certified(attempt, data, motion) if log_start is None else attempt(data, None)
+            return (
+                self._certified(attempt, data, motion) if log_start is None else attempt(data, None)
+            )
 
     def climb(self, data: Data, starts: np.ndarray) -> Arrays:
         """The best hyperparameters, from each [series, prior]'s setting in `starts`."""
-        inputs = self._inputs(data, float(np.finfo(self.runtime.dtype).tiny) ** 0.5, self.motion.transition, 1)
+        inputs = self._inputs(
+            data, float(np.finfo(self.runtime.dtype).tiny) ** 0.5, self.motion.transition, 1
+        )
         inputs["transition"] = Along("series prior", self.motion.take(starts))
         del inputs["setting"]
         axes = dict(zip(("series", "prior"), starts.shape, strict=True))
-        return run(Job(tracking.climb, axes, inputs, footprint=self._footprint(self.motion, None)), self.runtime)
+        return run(
+            Job(tracking.climb, axes, inputs, footprint=self._footprint(self.motion, None)),
+            self.runtime,
+        )

@@ -112,7 +112,10 @@ class RiseModel:
     def only(self, position: int) -> "RiseModel":
         """The model with just the prior at this position along the sweep."""
         prior, sweep = self.priors.members[position % len(self.priors.members)]
-        values = {name: all_values[position % sweep.axis.size] for name, all_values in sweep.values.items()}
+        values = {
+            name: all_values[position % sweep.axis.size]
+            for name, all_values in sweep.values.items()
+        }
         return RiseModel(prior.replaced(**values), self.fixed, self.runtime)
 
     def cells(self, changes: Any) -> np.ndarray:
@@ -147,7 +150,9 @@ class RiseModel:
         powers: tuple[float, float] = (1.0, 1.0),
     ) -> Arrays:
         """Summaries [row, prior] for rows of (rises, falls); `powers` temper prior and data."""
-        log_prior = tempered(self.log_prior(cells), cells_around(self.points(cells)).edges, powers[0])
+        log_prior = tempered(
+            self.log_prior(cells), cells_around(self.points(cells)).edges, powers[0]
+        )
         inputs = {
             "counts": Along("series", counts),
             "log_prior": Along("prior", log_prior),
@@ -306,7 +311,9 @@ class UpticksAnalysis:
         thresholds = spread(self.threshold, self.thresholds, self.rules)
         times = np.append(self.time[1:].astype(float), np.nan)
         first = []
-        for part in np.array_split(np.arange(len(priors)), math.ceil(len(priors) * len(counts) / MAX_TABLE)):
+        for part in np.array_split(
+            np.arange(len(priors)), math.ceil(len(priors) * len(counts) / MAX_TABLE)
+        ):
             inputs = {
                 "counts": Along("state", counts),
                 "log_prior": Along("prior", self.model.log_prior(cells)[priors[part]]),
