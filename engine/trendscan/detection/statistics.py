@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from trendscan.grid.rises import rises_and_falls
 from trendscan.marginal import classical, comparison, regression, zellner
@@ -25,11 +25,11 @@ class Design(NamedTuple):
     `pools` marks each prefix's edges by their gap, since edges with one gap have one weight.
     """
 
-    time: Float[Array, " time"]
-    counts: Int[Array, " length"]
-    steps: Float[Array, " length"]
-    gaps: Float[Array, " gap"]
-    pools: Float[Array, "edge length gap"]
+    time: Any  # [time]
+    counts: Any  # [length]
+    steps: Any  # [length]
+    gaps: Any  # [gap]
+    pools: Any  # [edge, length, gap]
 
 
 class Statistic(Spec, ABC):
@@ -54,7 +54,8 @@ def prefix_lines(
     def weighed(pooled: Array, weights: Array) -> Array:
         if len(design.gaps) > 4:
             return jnp.einsum("lgs,lgn->lns", pooled, weights)
-        return sum(pooled[:, g, None] * weights[:, g, :, None] for g in range(len(design.gaps)))  # type: ignore[return-value]
+        terms = [pooled[:, g, None] * weights[:, g, :, None] for g in range(len(design.gaps))]
+        return sum(terms[1:], terms[0])
 
     def inner_product(x: Array, z: Array) -> Array:
         jumps, levels, both = edge_products(x, z)

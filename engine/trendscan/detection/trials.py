@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from trendscan.detection.statistics import Design, Statistic
 from trendscan.sampling.draws import Process, Setting
@@ -15,9 +15,9 @@ class Trial(NamedTuple):
     process: Process
     statistic: Statistic
     design: Design
-    observed: Int[Array, " time"]  # where the design's times fall among those drawn
-    key: Array
-    replicates: Array  # in all; the last tile runs past it
+    observed: Any  # where the design's times fall among those drawn
+    key: Any
+    replicates: Any  # in all; the last tile runs past it
 
 
 def _tester(trial: Trial, replicates: Array, length: int) -> Callable[[Setting], Array]:
@@ -53,7 +53,7 @@ def detections(
     together: bool,
     stopping: bool,
 ) -> dict[str, Array]:
-    """Kernel: counts [setting, rule, length] of replicates `detected` there, or `stopped` by then."""
+    """Kernel: counts [setting, rule, length] of replicates `detected`, or `stopped` by then."""
     test = _tester(trial, replicates, length)
 
     def count(current: tuple[Setting, Array]) -> dict[str, Array]:

@@ -138,7 +138,7 @@ class Scaled(Arithmetic):
         return stored(mass).sum(self.grid_axes(mass))
 
     def blend(self, weights: Sequence[ArrayLike], masses: Sequence[Array]) -> Array:
-        return reduce(jnp.add, [w * mass for w, mass in zip(weights, masses, strict=True)])
+        return reduce(jnp.add, [mass * w for w, mass in zip(weights, masses, strict=True)])
 
     def transform(self, matrix: Array, mass: Array, axis: int) -> Array:
         if mass.size == len(matrix):  # XLA's batched matrix-vector product is not vectorised

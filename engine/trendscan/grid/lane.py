@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from trendscan.grid.arithmetic import Belief, Logarithmic, Scaled
 from trendscan.grid.likelihoods import BINARY, Likelihood
@@ -17,23 +17,23 @@ class Model(NamedTuple):
     """What all lanes share. Padding repeats the last time."""
 
     likelihood: Likelihood
-    time: Float[Array, " time"]
-    waits: Array  # before each time; one number where they are all equal
-    origin: Array
-    slack: Array | None  # for `Scaled`; None for `Logarithmic`
-    hazard: Float[Array, " time"] | None = None  # of a single change at an unknown time
+    time: Any
+    waits: Any  # before each time; one number where they are all equal
+    origin: Any
+    slack: Any  # for `Scaled`; None for `Logarithmic`
+    hazard: Any = None  # per time, of a single change at an unknown time
 
 
 class Data(NamedTuple):
-    value: Array
-    companion: Array
+    value: Any
+    companion: Any
 
 
 class Step(NamedTuple):
     data: Data
     wait: Wait
-    elapsed: Array | None
-    hazard: Array | None
+    elapsed: Any
+    hazard: Any
     extra: Any
 
 
@@ -118,7 +118,8 @@ class Lane:
 
     def shares(self, mass: Array) -> Array:
         """Plain probabilities over the parameters' grid."""
-        plain = self.arithmetic.plain(self.arithmetic.rescaled(Belief(mass, 0.0)).mass)  # type: ignore[arg-type]
+        rescaled = self.arithmetic.rescaled(Belief(mass, jnp.zeros((), mass.dtype)))
+        plain = self.arithmetic.plain(rescaled.mass)
         return plain.reshape(-1, *self.shape).sum(0) / plain.sum()
 
     def marginals(self, mass: Array) -> dict[str, Array]:

@@ -7,7 +7,7 @@ fixed, or None for a default from the data. A missing observation has likelihood
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -29,44 +29,77 @@ from trendscan.spec import (
     static,
 )
 
-COUNT = Domain("whole numbers, 0 or more", lambda x: (x >= 0) & (x == np.round(x)))
+MOST_DOUBLINGS = 4  # of a default grid
+COUNT = Domain("whole numbers, 0 or more", lambda x: np.isfinite(x) & (x >= 0) & (x == np.round(x)))
 BINARY = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
 
 
-class Spread(NamedTuple):
-    """What default grids need to know of the data."""
+class Spread(Protocol):
+    """What default grids may ask of the data."""
 
     low: float
     high: float
     mean: float
     sd: float
     jump_sd: float  # from successive changes, and so blind to slow movement
+    count: float  # of times, or of trials
+    mean_error: float  # the standard error of a mean that stays still
+    moving: bool  # whether some parameter walks or drifts, which widens its posterior
 
 
 class Parameter(NamedTuple):
     domain: Domain
-    default_grid: Callable[[Spread], np.ndarray]
+    default_grid: Callable[[Spread], np.ndarray | None]  # None if it would be too large
     jeffreys: Prior | None
 
 
-def _locations(data: Spread) -> np.ndarray:
-    return np.linspace(data.low - data.sd, data.high + data.sd, 128)
+def _doublings(span: float, cells: int, step: float) -> int:
+    """How often `cells` must double to cover `span` in steps of at most `step`."""
+    return math.ceil(math.log2(span / (cells * step))) if span > cells * step > 0 else 0
 
 
-def _scales(data: Spread) -> np.ndarray:
-    return np.linspace(min(data.sd, data.jump_sd) / 5, 2.5 * data.sd, 64)
+def _even(low: float, high: float, cells: int, step: float, moving: bool) -> np.ndarray | None:
+    """A sum over points two sd apart still gives a Normal's integral to 1.5%."""
+    doublings = _doublings(high - low, cells, step)
+    if doublings > MOST_DOUBLINGS and not moving:
+        return None
+    return np.linspace(low, high, cells * 2 ** min(doublings, MOST_DOUBLINGS) + 1)
 
 
-def _rates(data: Spread) -> np.ndarray:
-    low, high = data.low - 4 * math.sqrt(data.low), data.high + 4 * math.sqrt(data.high + 1)
-    return np.linspace(max(low, 0), high, 201)
+def _locations(data: Spread) -> np.ndarray | None:
+    step = min(2 * data.mean_error, data.jump_sd)
+    return _even(data.low - data.sd, data.high + data.sd, 127, step, data.moving)
 
 
-CHANCE = Parameter(PROBABILITY, lambda _: np.arange(101) / 100, Beta(0.5, 0.5))
+def _scales(data: Spread) -> np.ndarray | None:
+    noise, precision = min(data.sd, data.jump_sd), math.sqrt(2 / data.count)
+    low, high = noise / 5, 2.5 * data.sd
+    if _doublings(high - low, 63, noise * precision) <= 1:
+        return _even(low, high, 63, noise * precision, data.moving)
+    logarithms = _even(math.log(low), math.log(high), 63, precision, data.moving)
+    return None if logarithms is None else np.exp(logarithms)
+
+
+def _rates(data: Spread) -> np.ndarray | None:
+    low = max(data.low, 0)
+    low, high = max(low - 4 * math.sqrt(low), 0), data.high + 4 * math.sqrt(max(data.high, 0) + 1)
+    step = math.sqrt(max(data.mean * data.count, 1)) / data.count
+    return _even(low, high, 200, step, data.moving)
+
+
+def _chances(data: Spread) -> np.ndarray | None:
+    return _even(0, 1, 100, 0.5 / math.sqrt(data.count), data.moving)
+
+
+def _memories(data: Spread) -> np.ndarray | None:
+    return _even(-0.99, 0.99, 33, 1 / math.sqrt(data.count), data.moving)
+
+
+CHANCE = Parameter(PROBABILITY, _chances, Beta(0.5, 0.5))
 RATE = Parameter(NON_NEGATIVE, _rates, PowerLaw(-0.5))
 LOCATION = Parameter(REAL, _locations, Uniform())
 SCALE = Parameter(POSITIVE, _scales, PowerLaw(-2))  # the joint Jeffreys prior with a location
-MEMORY = Parameter(CORRELATION, lambda _: np.linspace(-0.96, 0.96, 33), None)
+MEMORY = Parameter(CORRELATION, _memories, None)
 
 
 def log_chance_of_counts(successes: Array, failures: Array, p: Array) -> Array:

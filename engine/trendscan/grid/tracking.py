@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from trendscan.grid.arithmetic import Belief
@@ -59,18 +60,33 @@ def first_messages(
 def every_change(
     model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array
 ) -> dict[str, Array]:
-    """Kernel: ln Z [series, setting, prior, time] for a new regime at each time, in two passes."""
+    """Kernel: ln Z [series, setting, prior, time] for a new regime at each time, in two passes.
+
+    `edge` is the larger of the two regimes' shares in the grid's outermost cells, where they meet.
+    """
 
     def one(data: Data, transition: Transition, _: Array, log_prior: Array) -> dict[str, Array]:
         lane = Lane(model, data, transition, log_prior)
         log_total, times = lane.arithmetic.log_total, lane.arithmetic.times
 
-        def from_here(predicted: Belief, updated: Belief, step: Step) -> Array:
-            return log_total(updated._replace(mass=times(lane.prior, updated.mass)))
+        edge = np.flatnonzero(outermost(lane.shape))
 
-        before = lane.forward(log_prior, watch=lambda predicted, *_: log_total(predicted))
-        after = lane.backward(watch=from_here)
-        return {"log_evidence": before.records + after.records, "best_case": after.best_case}
+        def totals(mass: Array, log_scale: Array) -> tuple[Array, Array]:
+            whole = log_total(Belief(mass, log_scale))
+            if not len(edge):
+                return whole, jnp.zeros_like(whole)
+            return whole, jnp.exp(log_total(Belief(mass.ravel()[edge], log_scale)) - whole)
+
+        def from_here(predicted: Belief, updated: Belief, step: Step) -> tuple[Array, Array]:
+            return totals(times(lane.prior, updated.mass), updated.log_scale)
+
+        before, old = lane.forward(log_prior, watch=lambda ahead, *_: totals(*ahead)).records
+        _, best_case, (after, new), _ = lane.backward(watch=from_here)
+        return {
+            "log_evidence": before + after,
+            "edge": jnp.maximum(old.at[0].set(0), new),
+            "best_case": best_case,
+        }
 
     lanes = _over_lanes(one, {"series": (0,), "setting": (1, 2), "prior": (3,)})
     return lanes(data, transition, setting, log_prior)
@@ -193,8 +209,14 @@ def climb(model: Model, data: Data, transition: Transition, log_prior: Array) ->
             )
             return jnp.minimum(position + stride * sign, ceiling), stride, sign
 
+        def near_zero(node: Any) -> Any:
+            grid = model.likelihood.grids().get(getattr(node, "target", ""))
+            return 1e-3 if grid is None else (grid[1] - grid[0]) / 10
+
         given = jnp.log(jnp.stack([getattr(node, name) for node, name in tunable]))
-        start = (jnp.minimum(given, ceiling), jnp.full_like(given, 0.3), jnp.zeros_like(given))
+        small = jnp.log(jnp.array([near_zero(node) for node, _ in tunable]))
+        first = jnp.minimum(jnp.where(jnp.isneginf(given), small, given), ceiling)
+        start = (first, jnp.full_like(given, 0.3), jnp.zeros_like(given))
         tried = jnp.stack([jax.lax.fori_loop(0, CLIMB_STEPS, step, start)[0], given])
         exact = jax.vmap(log_evidence, (0, None))(tried, model._replace(slack=None))
         return {"best": jnp.exp(tried[exact.argmax()]), "log_evidence": exact.max()}

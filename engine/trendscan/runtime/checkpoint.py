@@ -24,6 +24,8 @@ FORMAT_VERSION = 1
 class Checkpoint:
     def __init__(self, folder: str | os.PathLike, study: str) -> None:
         """Open or start `folder` for the study with this fingerprint."""
+        if not isinstance(folder, str | os.PathLike):
+            raise InputError(f"checkpoint is {folder!r}; give the path of a folder.")
         self.folder = Path(folder)
         manifest = self.folder / "study.json"
         expected = json.dumps({"format_version": FORMAT_VERSION, "study": study}).encode()
@@ -31,10 +33,13 @@ class Checkpoint:
             self.folder.mkdir(parents=True, exist_ok=True)
             found = manifest.read_bytes() if manifest.exists() else b""
             # A truncated manifest is mended: each file's name also fingerprints its inputs.
-            if not expected.startswith(found):
+            # One with no work beside it was left by a call that was refused, and is replaced.
+            if not expected.startswith(found) and (
+                not found.startswith(b'{"format_version"') or any(self.folder.glob("*.npz"))
+            ):
                 raise InputError(
-                    f"checkpoint {str(folder)!r} belongs to another study (other data, settings "
-                    "or seed); give a new folder, or delete that one."
+                    f"checkpoint {str(folder)!r} belongs to another study (other data, settings, "
+                    "seed or format); give a new folder, or delete that one."
                 )
             if found != expected:
                 _write(manifest, lambda file: file.write(expected))

@@ -33,8 +33,10 @@ def run(job: Job, runtime: Runtime) -> Arrays:
 
         def run_tile(index: int) -> Arrays | None:
             outputs = program(tiling.inputs(index), devices[index % len(devices)])
-            # Gathering needs no order, so the workers share the copying.
-            return outputs if job.reduction else merger.take(index, outputs)
+            if job.reduction:
+                return outputs
+            merger.take(index, outputs)  # gathering needs no order, so workers share the copying
+            return None
 
         finished = in_threads(run_tile, range(len(tiling)), runtime.workers)
     else:
@@ -133,7 +135,8 @@ def _run_as_tasks(program: Program, tiling: Tiling, runtime: Runtime) -> Iterato
     size = min(TILES_PER_TASK, -(-len(tiling) // 16))
     inputs = jax.tree.map(lambda leaf: leaf.tree if isinstance(leaf, Along) else leaf, job.inputs)
     identity = (__version__, job.kernel, job.static, runtime.precision, job.axes, tiling.shape)
-    prefix = fingerprint((identity, inputs)) if checkpoint else ""
+    # The structure tells apart jobs with equal numbers, such as two detectors on one source.
+    prefix = fingerprint((identity, inputs, str(jax.tree.structure(inputs)))) if checkpoint else ""
 
     def finish(number: int) -> Arrays:
         name = f"{prefix}-{number}"

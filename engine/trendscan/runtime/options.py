@@ -72,7 +72,8 @@ class Runtime:
 
     @property
     def workers(self) -> int:
-        devices = find_devices(self.device)
+        # With an executor, `device` names the workers' hardware, which this machine may lack.
+        devices = find_devices(self.device if self.executor is None else "cpu")
         on_cpu = devices[0].platform == "cpu"
         return self.threads or (max(cores(), len(devices)) if on_cpu else 2 * len(devices))
 

@@ -32,6 +32,7 @@ def jax_settings(precision: str) -> Iterator[None]:
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.debug_nans(False),  # NaN marks a gap
+        jax.debug_infs(False),
     ):
         yield
 
@@ -62,7 +63,8 @@ class Program:
         return lambda *leaves: self.kernel(**structure.unflatten(leaves), **dict(self.static))
 
     def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
-        placement = jax.sharding.SingleDeviceSharding(device)
+        maker = getattr(jax.sharding, "make_single_device_sharding", None)  # in newer JAX
+        placement = (maker or jax.sharding.SingleDeviceSharding)(device)
         options = CPU_COMPILER_OPTIONS if device.platform == "cpu" else None
         jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
         return jitted.lower(*leaves).compile(options)

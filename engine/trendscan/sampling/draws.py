@@ -88,7 +88,7 @@ class Walk(Process):
 
 
 class Resampling(Process):
-    """A curve plus resampled residuals: in circular blocks, or as innovations if `block` is None."""
+    """A curve plus residuals resampled in circular blocks, or as innovations without `block`."""
 
     time: Any  # less its mean
     curve: Any

@@ -73,7 +73,7 @@ class Bootstrap(Source):
             if self.method == "ar":
                 raise InputError("block is given, but method is 'ar'; leave one of them out.")
             vars(self)["block"] = whole(
-                self.named("block"), self.block, 1, np.count_nonzero(values == values)
+                self.named("block"), self.block, 1, int((values == values).sum())
             )
 
     @cached_property

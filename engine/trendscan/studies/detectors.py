@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 
 from trendscan.detection import statistics
@@ -15,6 +15,7 @@ from trendscan.marginal import noise, zellner
 from trendscan.marginal.comparison import Nodes
 from trendscan.marginal.regression import columns_of
 from trendscan.runtime.options import Runtime, require_memory
+from trendscan.runtime.user_function import UserFunction
 from trendscan.spec import (
     FRACTION,
     PERSISTENCE,
@@ -194,7 +195,7 @@ class MannKendall(TwoSidedTest):
 
 
 class LeastSquares(TwoSidedTest):
-    """The two-sided t test of the least-squares slope rejects at `level`. It assumes white noise."""
+    """The least-squares slope's two-sided t test rejects at `level`. It assumes white noise."""
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
         return statistics.SlopeT()
@@ -249,17 +250,19 @@ class Custom(Detector):
     threshold: Any = swept(REAL, default=0.0)
     SHORTEST: ClassVar = 2
 
+    def checked(self, counts: np.ndarray) -> "Custom":
+        """This detector, with its function tried on records of these lengths."""
+
+        def probe() -> list:
+            found = [self.function(jnp.zeros(n), jnp.ones(n)) for n in np.unique(counts)]
+            if shapes := [jnp.shape(one) for one in map(jnp.asarray, found) if one.ndim]:
+                raise ValueError(f"it returns shape {shapes[0]}")
+            return [one * 1.0 for one in found]
+
+        rule = "Custom's function must take (time, values), use jax.numpy and return one number"
+        return self.replaced(function=UserFunction.of(self.function, probe, rule))
+
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
-        time = jax.ShapeDtypeStruct((int(setup.design.counts[-1]),), np.float32)
-        try:
-            shape = jax.eval_shape(self.function, time, time).shape
-        except (TypeError, AttributeError) as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(
-                f"Custom's function must take (time, values) and use jax.numpy: {cause}"
-            ) from error
-        if shape:
-            raise InputError(f"Custom's function returns shape {shape}; return one number.")
         return statistics.UserStatistic(self.function, tuple(map(int, setup.design.counts)))
 
     def threshold_for(self, given: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:

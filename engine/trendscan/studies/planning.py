@@ -3,7 +3,13 @@
 import numpy as np
 import xarray as xr
 
-EFFECTS = {"slope": "slope", "trend": "slope", "change": "change", "size": "size"}
+ANSWERS = {
+    "n": "years_needed",
+    "slope": "detectable_slope",
+    "trend": "detectable_slope",
+    "change": "detectable_change",
+    "size": "detectable_size",
+}
 
 
 def _crossing(power: np.ndarray, along: np.ndarray, target: float) -> np.ndarray:
@@ -13,33 +19,45 @@ def _crossing(power: np.ndarray, along: np.ndarray, target: float) -> np.ndarray
     before = np.maximum(after - 1, 0)
     low, high = (np.take_along_axis(power, index, -1) for index in (before, after))
     short = (high - target) / np.where(high > low, high - low, 1)
-    return np.where(
-        holds[..., -1], (along[after] - short * (along[after] - along[before]))[..., 0], np.nan
-    )
+    crossing = along[after] - short * (along[after] - along[before])
+    return np.where(holds[..., -1], crossing[..., 0], np.nan)
 
 
-def _answer(result: xr.Dataset, dim: str, target: float) -> tuple[xr.Variable, xr.Variable]:
-    order = np.argsort(np.abs(result[dim].values), kind="stable")
+def _answer(result: xr.Dataset, dim: str, sign: int, target: float) -> np.ndarray:
+    """The crossing and its error, stacked, among the values of `dim` with this sign."""
+    along = sign * result[dim].values
+    order = np.argsort(along, kind="stable")[np.count_nonzero(along < 0) :]
     power, error = (
-        result[name].variable.transpose(..., dim) for name in ("power", "standard_error")
+        result[name].variable.transpose(..., dim).values[..., order]
+        for name in ("power", "standard_error")
     )
-    along, power_, error_ = (
-        np.abs(result[dim].values[order]),
-        power.values[..., order],
-        error.values[..., order],
-    )
-    middle, early, late = (_crossing(power_ + k * error_, along, target) for k in (0, 1, -1))
+    middle, early, late = (_crossing(power + k * error, along[order], target) for k in (0, 1, -1))
     spread = np.where(np.isnan(late), middle - early, (late - early) / 2)
-    value = np.ceil(middle - 1e-9) if dim == "n" else middle
-    return xr.Variable(power.dims[:-1], value), xr.Variable(power.dims[:-1], spread)
+    # Power that holds from the sweep's first value on may have crossed anywhere below it.
+    return np.stack([middle, np.where((power >= target).all(-1), np.nan, spread)])
 
 
 def with_answers(result: xr.Dataset, target: float) -> xr.Dataset:
-    """Add the length, and the size of effect, at which power reaches `target`."""
-    for dim, name in {
-        "n": "years_needed",
-        **{k: f"detectable_{v}" for k, v in EFFECTS.items()},
-    }.items():
-        if result.sizes.get(dim, 0) > 1:
-            result[name], result[f"{name}_error"] = _answer(result, dim, target)
+    """Add the length, and the size of effect, at which power reaches `target`.
+
+    A value whose error is NaN is only an upper bound. Effects of both signs get an answer for
+    each, and the larger of the two under the plain name.
+    """
+    for dim, name in ANSWERS.items():
+        if result.sizes.get(dim, 0) < 2:
+            continue
+        found = {
+            f"{name}_{side}": _answer(result, dim, sign, target)
+            for side, sign in (("rising", 1), ("falling", -1))
+            if (sign * result[dim].values > 0).any()
+        }
+        if len(found) == 2:
+            rising, falling = found.values()
+            found[name] = np.where((rising[0] >= falling[0]) | np.isnan(rising[0]), rising, falling)
+        else:
+            found = dict(zip([name], found.values(), strict=False))
+        dims = [other for other in result["power"].dims if other != dim]
+        for label, (value, error) in found.items():
+            result[label] = dims, np.ceil(value - 1e-9) if dim == "n" else value
+            result[f"{label}_error"] = dims, error
     return result

@@ -63,7 +63,8 @@ def power(
     Returns:
         `power` with its `standard_error`, `false_alarm_rate` with its `false_alarm_error`, and
         the `threshold` on the detector's statistic. Where lengths or slopes are swept,
-        `years_needed` and `detectable_slope` with their errors: NaN if the sweep falls short.
+        `years_needed` and `detectable_slope` with their errors. They are NaN if the sweep falls
+        short, and only upper bounds, with NaN errors, if it starts above the target.
 
     Example:
         >>> import trendscan as ts
@@ -73,12 +74,6 @@ def power(
     """
     if not isinstance(source, Source):
         raise InputError(f"source is {source!r}; give one from ts.simulate.")
-    detector = (
-        {k: _wrapped(v) for k, v in detector.items()}
-        if isinstance(detector, Mapping)
-        else _wrapped(detector)
-    )
-    family = Family.of("detector", detector, Detector)
     n = source.own_length() if n is None else n
     if n is None:
         raise InputError("n is missing; give the record length, or a range of them.")
@@ -86,6 +81,12 @@ def power(
         n = [n[0], n[-1]]  # refused below, without being listed
     lengths = np.unique(numbers("n", n, LENGTH)).astype(int)
     replicates, seed = checked_draws(replicates, seed)
+    wrapped = partial(_wrapped, np.cumsum(source.timeline(int(lengths[-1])).observed)[lengths - 1])
+    if isinstance(detector, Mapping):
+        detector = {str(name): wrapped(one) for name, one in detector.items()}
+    else:
+        detector = wrapped(detector)
+    family = Family.of("detector", detector, Detector)
     settings = {"source": source, "detector": detector, "n": n, "replicates": replicates}
     settings |= {"false_alarm": false_alarm, "extras": extras, "target": target}
     study = Study("power", settings, options, seed=seed)
@@ -121,8 +122,10 @@ def power(
     return planning.with_answers(study.label(dict.fromkeys(arrays, axes), arrays), target)
 
 
-def _wrapped(detector: Any) -> Any:
-    return Custom(detector) if callable(detector) and not isinstance(detector, type) else detector
+def _wrapped(counts: np.ndarray, detector: Any) -> Any:
+    if callable(detector) and not isinstance(detector, type):
+        detector = Custom(detector)
+    return detector.checked(counts) if isinstance(detector, Custom) else detector
 
 
 def _joined(parts: list[Arrays]) -> Arrays:
@@ -138,7 +141,7 @@ def _largest(count: int, first: Arrays, second: Arrays) -> Arrays:
     """Pool two tiles' statistics, dropping now and then all but the `count` largest."""
     kept, new = first["statistic"], second["statistic"]
     floor = first.get("floor", np.full((*kept.shape[:-1], 1), -np.inf))
-    fresh = max(1, int((new > floor).sum(-1).max()))
+    fresh = min(new.shape[-1], 1 + int((new > floor).sum(-1).max()))
     pooled = np.concatenate([kept, np.partition(new, -fresh)[..., -fresh:]], -1)
     if pooled.shape[-1] > 1.5 * count:
         pooled = np.partition(pooled, -count)[..., -count:]
@@ -193,7 +196,7 @@ class _Simulation:
         inside = np.arange(1, len(self.time)) < self.counts[:, None]
         steps, spacings = spacing_of(np.where(inside, gaps, np.nan), self.counts)
         pools = (inside.T[:, :, None] & (kind[:, None, None] == np.arange(len(first)))) * 1.0
-        design = Design(self.time, self.counts, steps, gaps[first], pools)  # type: ignore[arg-type]
+        design = Design(self.time, self.counts, steps, gaps[first], pools)
         may_tie = "rounding" in self.settings or "kept" in self.settings
         return Setup(
             design,
@@ -217,7 +220,7 @@ class _Simulation:
         key, together = stream_key(self.seed, stream), not self.runtime.hardware.is_cpu
         trial = trials.Trial(
             self.process, test.statistic, self.setup.design, self.observed, key, replicates
-        )  # type: ignore[arg-type]
+        )
         inputs = {
             "trial": trial,
             "settings": Along("setting", settings),
@@ -226,7 +229,7 @@ class _Simulation:
         axes = {"setting": len(next(iter(settings.values()))), "replicate": replicates}
         static = {"length": int(self.lengths[-1]), "together": together}
         floats = test.statistic.footprint(len(self.time), len(self.counts))
-        # A CPU takes a tile's settings in turn: they share its shocks, and add nothing to its memory.
+        # A CPU takes a tile's settings in turn: they share its shocks, and add no memory.
         widest = {
             "replicate": max(8, self.runtime.hardware.tile_bytes // (8 * floats)),
             "setting": 32,
@@ -245,7 +248,9 @@ class _Simulation:
         )
         reduction = Reduction("replicate", partial(_largest, count), partial(_ranked, passing))
         job = self._job(trials.statistics, test, self.nulls, CALIBRATING, draws, reduction)
-        return run(job, self.runtime)["threshold"][self.null_of]
+        thresholds = run(job, self.runtime)["threshold"][self.null_of]
+        # A discrete statistic ties with its threshold, and rounding must not break such ties.
+        return thresholds * (1 + np.sign(thresholds) * np.finfo(self.runtime.dtype).eps ** 0.75)
 
     def measure(self, test: Test, rates: np.ndarray | None) -> Arrays:
         """The outputs [setting, rule, length] of one statistic."""
@@ -286,7 +291,8 @@ class _Simulation:
             shares["detected"][self.null]
         )
         found["threshold"] = thresholds[self.real, :, 0]
-        found["threshold_error"] = np.ptp(thresholds[self.real], axis=2) / 2
+        with np.errstate(invalid="ignore"):  # a null without a statistic has the threshold -inf
+            found["threshold_error"] = np.ptp(thresholds[self.real], axis=2) / 2
         if self.stopping:
             stopped = shares["stopped"][self.real]
             found["stopped_by"], found["stopped_by_error"] = estimate(stopped)
@@ -302,4 +308,5 @@ class _Simulation:
 def _ranked(passing: np.ndarray, kept: Arrays) -> Arrays:
     """For each count in `passing`, the value that at most so many statistics exceed."""
     descending = -np.sort(-kept["statistic"])
-    return {"threshold": np.moveaxis(descending[..., passing], 1, -1)}
+    # Series without a statistic were not all kept, but the last value then stands for them.
+    return {"threshold": np.moveaxis(descending.take(passing, -1, mode="clip"), 1, -1)}

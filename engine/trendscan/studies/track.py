@@ -1,6 +1,5 @@
 """Have the parameters moved?"""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -10,17 +9,23 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.grid.lane import Data
-from trendscan.grid.likelihoods import AR1, BINARY, COUNT, Likelihood
+from trendscan.grid.likelihoods import AR1, BINARY, COUNT, Binomial, Likelihood
 from trendscan.grid.priors import Uniform
 from trendscan.grid.transitions import ChangePoint, Static, Transition
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions
-from trendscan.spec import FRACTION, REAL, Domain, choices, number, numbers
+from trendscan.spec import FRACTION, Domain, choices, number, numbers
 from trendscan.studies.series import Batch, sampling_step
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, cross
-from trendscan.studies.track_model import Motion, joint_priors, with_default_grids
+from trendscan.studies.track_model import (
+    Motion,
+    checked_likelihood,
+    joint_priors,
+    with_default_grids,
+)
+from trendscan.studies.track_state import Past
 from trendscan.studies.tracker import Tracker, log_sum
 
 PATHS = ("filtered", "smoothed", "predictive")
@@ -68,81 +73,39 @@ def track(
         >>> walk = ts.transitions.RandomWalk("rate", width=[0, 2])
         >>> counts = ts.likelihoods.Poisson(rate=np.linspace(0, 30, 151))
         >>> track([2, 3, 6, 9, 15], counts, walk).log_evidence.values.round(1)
-        array([-18.7, -14.5])
+        array([-19. , -15.4])
     """
-    batch = Batch(y, None)
-    settings = {
+    batch, likelihood = Batch(y, None), checked_likelihood(likelihood)
+    settings: dict[str, Any] = {
         "likelihood": likelihood,
         "transition": transition,
         "prior": prior,
         "extras": extras,
     }
+    if state is not None:
+        settings["state"] = Past.digest(state)
     study = Study("track", {**settings, "outcomes": outcomes, "level": level}, options, batch)
     extras = choices("extras", extras, EXTRAS)
-    past = None if state is None else _Past(state, study, extras)
+    past = None if state is None else Past(state, study, extras)
     analysis = _Tracking(
         study, past.likelihood(likelihood) if past else likelihood, transition, prior, past
     )
     return study.run(analysis.plan(extras, outcomes, number("level", level, FRACTION)))
 
 
-class _Past:
-    """An earlier result that new observations continue."""
-
-    def __init__(self, state: Any, study: Study, extras: tuple[str, ...]) -> None:
-        if not isinstance(state, xr.Dataset) or "log_state" not in state:
-            raise InputError("state must be a result of track with extras='state'.")
-        before, now = (json.loads(attrs["settings"]) for attrs in (state.attrs, study.attrs))
-        for name in ("transition", "prior"):
-            if before[name] != now[name]:
-                raise InputError(
-                    f"{name} differs from the one that made state; give the same {name}."
-                )
-        if before["likelihood"]["kind"] != now["likelihood"]["kind"]:
-            raise InputError(
-                f"state was made with a {before['likelihood']['kind']} likelihood; give that."
-            )
-        if "best" in extras:
-            raise InputError("extras has 'best', which needs the whole record; leave out state.")
-        batch, ends = study.batch, state.last_value
-        assert batch is not None
-        if ends.shape != batch.axis.shape:
-            raise InputError(f"y's series have shape {batch.axis.shape}, and state's {ends.shape}.")
-        cross(batch.axis, Axis.of("state", ends))  # refuses other labels
-        self.result, self.last_value = state, ends.values.reshape(-1, 1)
-        self.origin, self.time, self.step = (
-            state.attrs[f"state_{k}"] for k in ("origin", "time", "step")
-        )
-        if not batch.has_time:
-            batch.time = self.time + self.step * (1 + batch.time)
-        if batch.time[0] <= self.time:
-            raise InputError(
-                f"y starts at {batch.time[0]:g}; give only times after the state's {self.time:g}."
-            )
-
-    def likelihood(self, given: Likelihood) -> Likelihood:
-        grids = {name: self.result[f"{name}_grid"].values for name in given.grids()}
-        for name, grid in given.grids().items():
-            if grid is not None and not np.array_equal(grid, grids[name]):
-                raise InputError(f"{given.named(name)} differs from state's grid; leave it out.")
-        return given.with_grids(grids)
-
-
 class _Tracking:
     def __init__(
-        self, study: Study, likelihood: Any, transition: Any, prior: Any, past: _Past | None
+        self, study: Study, likelihood: Any, transition: Any, prior: Any, past: Past | None
     ) -> None:
         assert study.batch is not None
         self.study, self.batch, self.past = study, study.batch, past
-        self.likelihood = with_default_grids(likelihood, self.batch)
         self.companion: np.ndarray | None = None
-        if self.likelihood.COMPANION:
-            name, domain = self.likelihood.COMPANION
-            self.companion = self.batch.aligned(
-                self.likelihood.named(name), getattr(likelihood, name)
-            )
-            self.companion_rule = (self.likelihood.named(name), domain)
-            self.likelihood = self.likelihood.replaced(**{name: None})
+        if likelihood.COMPANION:
+            name, domain = likelihood.COMPANION
+            self.companion = self.batch.aligned(likelihood.named(name), getattr(likelihood, name))
+            self.companion_rule = (likelihood.named(name), domain)
+            likelihood = likelihood.replaced(**{name: None})
+        self.likelihood = with_default_grids(likelihood, self.batch, self.companion, transition)
         self.grids = self.likelihood.grids()
         self.time = np.append(past.time, self.batch.time) if past else self.batch.time
         self.motion = Motion.of(transition, self.grids, self.time)
@@ -150,6 +113,9 @@ class _Tracking:
             isinstance(n, ChangePoint) and n.at is None for n in transition.nodes()
         )
         self.priors, log_prior = joint_priors(prior, self.likelihood, study.runtime)
+        series = self.batch.axis.size
+        if past and past.result.log_state.size != series * self.motion.axis.size * log_prior.size:
+            raise InputError("state holds only part of its sweep; give the whole result.")
         self.origin = past.origin if past else self.time[0].item()
         self.step = past.step if past else sampling_step(self.time)
         self.tracker = Tracker(
@@ -159,6 +125,13 @@ class _Tracking:
     def plan(self, extras: tuple[str, ...], outcomes: Any, level: float) -> Plan:
         self.extras, self.levels = extras, 0.5 + np.array([-0.5, 0.5]) * level
         settings, priors, times = self.motion.axis, self.priors, Axis.over("time", self.batch.time)
+        if extras and (zipped := {*settings.given} & {*self.batch.axis.dims}):
+            raise InputError(
+                f"transition shares the dimension {zipped.pop()!r} with y, and extras average over "
+                "the transition's sweep; leave out extras, or track those series one by one."
+            )
+        if "state" in extras and (zipped := {*priors.given} & {*self.batch.axis.dims}):
+            raise InputError(f"prior shares {zipped.pop()!r} with y; rename it to keep a state.")
         grids = {name: Axis.over(f"{name}_grid", grid) for name, grid in self.grids.items()}
         self.free = [name for name, grid in self.grids.items() if len(grid) > 1]
         outputs: dict[str, tuple[Axis, ...]] = {"log_evidence": (settings, priors), "edge_mass": ()}
@@ -175,7 +148,7 @@ class _Tracking:
             self.outcomes = (
                 self._outcomes()
                 if outcomes is None
-                else numbers("outcomes", outcomes, REAL).ravel()
+                else numbers("outcomes", outcomes, self.likelihood.VALUES).ravel()
             )
             outputs["log_predictive"] = (priors, times)
             outputs["predictive"] = (priors, times, Axis.over("outcome", self.outcomes))
@@ -193,11 +166,8 @@ class _Tracking:
             if self.every_time:
                 raise InputError("extras has 'state', so ChangePoint needs its times; give at=.")
             outputs |= {"log_state": (settings, priors, cross(*grids.values())), "last_value": ()}
-            self.study.attrs |= {
-                "state_origin": self.origin,
-                "state_time": self.time[-1].item(),
-                "state_step": self.step,
-            }
+            clock: tuple[Any, ...] = (self.origin, self.time[-1].item(), self.step)
+            self.study.attrs |= dict(zip(Past.CLOCK, clock, strict=True))
         # A state lets a series begin with gaps, so nothing is then too short.
         return Plan(
             outputs, self.compute, int(not (self.past or "state" in extras)), False, with_rows=True
@@ -231,13 +201,18 @@ class _Tracking:
             _check_values(
                 self.companion_rule[0], companion[~np.isnan(values)], self.companion_rule[1], True
             )
+            if isinstance(self.likelihood, Binomial) and (over := values > companion).any():
+                raise InputError(
+                    f"y holds {values[over][0]:g} successes in {companion[over][0]:g} trials; "
+                    "give no more successes than trials."
+                )
         elif isinstance(self.likelihood, AR1):
             first = self.past.last_value[rows] if self.past else np.full((len(values), 1), np.nan)
             waits = np.diff(self.time if self.past else np.append(self.time[0], self.time))
             companion = np.where(waits <= 1.5 * self.step, np.c_[first, values[:, :-1]], np.nan)
         if self.past:  # a gap at the state's time, so that the first wait is crossed
             values, companion = (np.c_[np.full(len(a), np.nan), a] for a in (values, companion))
-        return Data(values, companion)  # type: ignore[arg-type]
+        return Data(values, companion)
 
     def compute(self, values: np.ndarray, rows: np.ndarray) -> Arrays:
         data, tracker, start = self._data(values, rows), self.tracker, None
@@ -249,6 +224,11 @@ class _Tracking:
         else:
             found = tracker.evidence(data)
         log_evidence = found["log_evidence"]
+        if np.isnan(log_evidence).any():
+            raise InputError(
+                "the likelihood is NaN or infinite for some value of y; give grids on which it is "
+                "defined, and a log density of -inf for what is impossible."
+            )
         found["status"] = np.isneginf(log_evidence.min((1, 2))) * np.int8(Status.IMPOSSIBLE)
         if "posterior" in self.extras:
             total = log_sum(log_evidence, 1)

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from trendscan.errors import InputError
 from trendscan.grid.cells import cells_around
-from trendscan.grid.likelihoods import Likelihood, Spread
-from trendscan.grid.priors import Jeffreys, Prior, Table, Uniform
+from trendscan.grid.likelihoods import SCALE, Binomial, Custom, Likelihood
+from trendscan.grid.priors import Jeffreys, PowerLaw, Prior, Table, Uniform
 from trendscan.grid.transitions import (
     NARROW,
     RADIUS,
@@ -23,6 +24,7 @@ from trendscan.grid.transitions import (
     Transition,
 )
 from trendscan.runtime.options import Runtime, require_memory
+from trendscan.runtime.user_function import UserFunction
 from trendscan.spec import choice
 from trendscan.studies.masses import log_masses
 from trendscan.studies.series import Batch
@@ -33,34 +35,76 @@ REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 24])  # cells; beyond them a full ma
 SHARING = 4  # settings in a tile, which share each likelihood
 
 
-def with_default_grids(likelihood: Any, batch: Batch) -> Likelihood:
+def checked_likelihood(likelihood: Any) -> Likelihood:
     if not isinstance(likelihood, Likelihood):
         raise InputError(
             f"likelihood is {likelihood!r}; give one from ts.likelihoods, such as Gaussian()."
         )
-    data, grids = _LazySpread(batch), likelihood.grids()
+    if not isinstance(likelihood, Custom):
+        return likelihood
+    function, grids = likelihood.function, likelihood.grids()
+
+    def probe() -> Any:
+        mesh = jnp.ix_(*(jnp.ones(len(grid)) for grid in grids.values()))
+        found = function(jnp.ones(()), **dict(zip(grids, mesh, strict=True)))
+        return jnp.broadcast_to(found, tuple(map(len, grids.values())))
+
+    rule = f"Custom's function must take (value, {', '.join(grids)}) and use jax.numpy on each cell"
+    return likelihood.replaced(function=UserFunction.of(function, probe, rule))
+
+
+def with_default_grids(
+    likelihood: Likelihood, batch: Batch, companion: np.ndarray | None, transition: Any
+) -> Likelihood:
+    nodes = transition.nodes() if isinstance(transition, Transition) else ()
+    moving = any(hasattr(node, "target") for node in nodes)
+    data: Any = _Spread(batch, likelihood, companion, moving)
+    grids = likelihood.grids()
     for name in (name for name, grid in grids.items() if grid is None):
-        grids[name] = likelihood.PARAMETERS[name].default_grid(data)  # type: ignore[arg-type]
-        if not (np.isfinite(grids[name]).all() and (np.diff(grids[name]) > 0).all()):
+        grids[name] = grid = likelihood.PARAMETERS[name].default_grid(data)
+        if grid is None:
+            raise InputError(
+                f"y pins {name} down more finely than a default grid resolves; give "
+                f"{likelihood.named(name)} as a grid around the values of interest."
+            )
+        if not (np.isfinite(grid).all() and (np.diff(grid) > 0).all()):
             raise InputError(
                 f"y is constant or too short to suggest a grid; give {likelihood.named(name)}."
             )
     if (cells := math.prod(map(len, grids.values()))) > MAX_CELLS:
-        raise InputError(f"the grids have {cells:,} cells in all; the limit is {MAX_CELLS:,}.")
+        raise InputError(
+            f"the grids have {cells:,} cells in all; give coarser ones, up to {MAX_CELLS:,}."
+        )
     return likelihood.with_grids(grids)
 
 
-class _LazySpread:
-    """The batch's `Spread`, worked out only if a default grid asks for it."""
+class _Spread:
+    """The batch's `Spread`. The data are read only if a default grid asks about them."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    def __init__(
+        self, batch: Batch, likelihood: Likelihood, companion: np.ndarray | None, moving: bool
+    ) -> None:
+        self._batch, self._likelihood, self._companion = batch, likelihood, companion
+        self.moving, self.count = moving, len(batch.time)
+        if companion is not None and isinstance(likelihood, Binomial):
+            self.count = max(1, np.nansum(companion, 1).max())
+
+    @property
+    def mean_error(self) -> float:
+        error, errors = self.sd / math.sqrt(self.count), self._companion
+        if errors is None or not (errors > 0).any():
+            return error
+        scatter = self._likelihood.grids().get("sd")
+        if scatter is None or len(scatter) > 1:
+            return error
+        variance = np.where(errors > 0, errors**2 + scatter**2, np.inf)
+        return min(error, (1 / variance).sum(1).max() ** -0.5)
 
     def __getattr__(self, name: str) -> float:
-        return getattr(self._spread, name)
+        return self._moments[name]
 
     @cached_property
-    def _spread(self) -> Spread:
+    def _moments(self) -> dict[str, float]:
         blocks = []
         for _, rows in self._batch.blocks(2**21):
             seen = ~np.isnan(rows)
@@ -75,9 +119,13 @@ class _LazySpread:
             raise InputError("y is empty: every value is missing; give a series with values.")
         table = np.array(blocks)
         total, squares, jumps = table[:, 3:].sum(0) / table[:, 2].sum()
-        return Spread(
-            table[:, 0].min(), table[:, 1].max(), total, math.sqrt(squares), math.sqrt(jumps / 2)
-        )
+        return {
+            "low": table[:, 0].min(),
+            "high": table[:, 1].max(),
+            "mean": total,
+            "sd": math.sqrt(squares),
+            "jump_sd": math.sqrt(jumps / 2),
+        }
 
 
 def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[Axis, np.ndarray]:
@@ -128,9 +176,8 @@ def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[
     )
     joint = np.zeros((axis.size, 1))
     for name, family in families.items():
-        masses = log_masses(family, cells_around(grids[name]).edges, runtime)[
-            positions(family.axis, axis)
-        ]
+        edges = np.asarray(cells_around(grids[name]).edges)
+        masses = log_masses(family, edges, runtime)[positions(family.axis, axis)]
         joint = (joint[:, :, None] + masses[:, None]).reshape(axis.size, -1)
     return axis, joint
 
@@ -143,6 +190,8 @@ def _resolved(prior: Any, name: str, likelihood: Likelihood) -> Prior:
     parameter = likelihood.PARAMETERS.get(name)
     if parameter is None or parameter.jeffreys is None:
         raise InputError(f"no Jeffreys prior is known for {likelihood.named(name)}; give another.")
+    if parameter is SCALE and len(likelihood.grids()["mean"]) == 1:
+        return PowerLaw(-1)  # the second power comes from an unknown location
     return parameter.jeffreys
 
 
@@ -165,7 +214,7 @@ class Motion(NamedTuple):
                 steps = np.diff(grids[choice(node.named("target"), node.target, grids)])
                 if not len(steps) or np.ptp(steps) > 1e-6 * steps[0]:
                     raise InputError(
-                        f"{node.target} moves, so it needs an evenly spaced grid of 2 points or more."
+                        f"{node.target} moves; give it an evenly spaced grid of 2 points or more."
                     )
             return node
 
@@ -205,11 +254,17 @@ class Motion(NamedTuple):
         if not isinstance(change, ChangePoint):
             return None
         name = self.names[len([n for part in parts for n in part.nodes()]) - 1, "at"]
-        if self.axis.dims[-1:] != (name,):
+        if (
+            self.axis.dims[-1:] != (name,)
+            or np.ptp(change.at.reshape(-1, self.axis.shape[-1]), 0).any()
+        ):
             return None
         count = self.axis.shape[-1]
         rest = Axis(self.axis.dims[:-1], self.axis.shape[:-1])
-        others = jax.tree.map(lambda values: values[::count], Together(*parts[:-1] or [Static()]))
+        others = Together(*parts[:-1] or [Static()])
+        if any(np.ptp(values.reshape(-1, count), 1).any() for values in jax.tree.leaves(others)):
+            return None  # something is zipped with the times
+        others = jax.tree.map(lambda values: values[::count], others)
         return Motion(rest, others, self.names), Axis((name,), (count,)), change.at[:count]
 
     def banded(

@@ -28,14 +28,20 @@ def log_sum(terms: np.ndarray, axis: int) -> np.ndarray:
         return np.log(np.exp(terms - peak).sum(axis)) + peak.squeeze(axis)
 
 
+def _averaged(values: np.ndarray, log_evidence: np.ndarray) -> np.ndarray:
+    """The posterior mean of `values` [series, setting] over the settings."""
+    with np.errstate(invalid="ignore"):
+        weight = np.exp(log_evidence - log_sum(log_evidence, 1)[:, None])
+        return np.where(weight == 0, 0, weight * values).sum(1)
+
+
 def _merge_averages(first: Arrays, second: Arrays) -> Arrays:
     merged = {name: np.logaddexp(first[name], second[name]) for name in first if " " not in name}
     for name in first.keys() - merged.keys():
         kind = name.split()[0]
         shares = [np.exp(part[kind] - merged[kind])[..., None] for part in (first, second)]
-        merged[name] = sum(
-            np.where(s > 0, s * p[name], 0) for s, p in zip(shares, (first, second), strict=True)
-        )
+        pairs = zip(shares, (first[name], second[name]), strict=True)
+        merged[name] = np.add(*(np.where(share > 0, share * part, 0) for share, part in pairs))
     return merged | {"best_case": first["best_case"]}
 
 
@@ -57,14 +63,14 @@ class Tracker:
         waits = np.diff(time) * 1.0 if len(time) > 1 else np.ones(1)
         self.longest_wait = waits.max()
         even = np.ptp(waits) <= 1e-9 * waits[0]
-        waits = waits.mean() if even else pad(np.append(waits[0], waits), self.length)
-        self.model = Model(likelihood, pad(time * 1.0, self.length), waits, origin * 1.0, None)  # type: ignore[arg-type]
+        elapsed = waits.mean() if even else pad(np.append(waits[0], waits), self.length)
+        self.model = Model(likelihood, pad(time * 1.0, self.length), elapsed, origin * 1.0, None)
 
     def _inputs(
         self, data: Data, slack: float | None, transition: Transition, settings: int
     ) -> dict:
         return {
-            "model": self.model._replace(slack=slack),  # type: ignore[arg-type]
+            "model": self.model._replace(slack=slack),
             "data": Along("series", jax.tree.map(lambda a: pad(a, self.length, np.nan), data)),
             "transition": Along("setting", transition),
             "setting": Along("setting", range(settings)),
@@ -127,14 +133,12 @@ class Tracker:
         """`log_evidence` [series, setting, prior] and `edge_mass` [series]."""
         if split := self.motion.without_change():
             rest, _, times = split
-            found = self._certified(lambda *a: self._every_change(*a, rest, times), data, rest)
-            unchanged = self._certified(lambda *a: self._evidence(*a, rest), data, rest)
-            return {"log_evidence": found["log_evidence"], "edge_mass": unchanged["edge_mass"]}
-        return self._certified(lambda *a: self._evidence(*a, self.motion), data, self.motion)
+            return self._certified(partial(self._every_change, rest=rest, times=times), data, rest)
+        return self._certified(partial(self._evidence, motion=self.motion), data, self.motion)
 
     def _evidence(self, data: Data, slack: float | None, motion: Motion) -> Arrays:
         series, settings, priors = len(data.value), motion.axis.size, len(self.log_prior)
-        lanes = priors if motion.restarts else 1
+        lanes, moves = priors if motion.restarts else 1, motion.mixes or motion.restarts
         log_evidence = np.empty((series, settings, priors), self.runtime.dtype)
         shortfall, edge, weight = np.empty((3, series, settings), self.runtime.dtype)
 
@@ -153,15 +157,11 @@ class Tracker:
                 )
                 log_evidence[rows, chosen] = weighed = self._weighed(found["message"], motion)
                 shortfall[rows, chosen] = weighed.min(2) - found["best_case"][..., 0]
-                edges = (
-                    np.fmax(found["edge"], found["mean_edge"]) if motion.mixes else found["edge"]
-                )
+                edges = np.fmax(found["edge"], found["mean_edge"]) if moves else found["edge"]
                 edge[rows, chosen], weight[rows, chosen] = edges[..., 0], weighed[..., 0]
 
         concurrently([partial(fill, *group) for group in self._groups(motion, series)])
-        with np.errstate(invalid="ignore"):
-            weight = np.exp(weight - log_sum(weight, 1)[:, None])
-        edge_mass = np.where(weight == 0, 0, weight * edge).sum(1)
+        edge_mass = _averaged(edge, weight)
         return {"log_evidence": log_evidence, "shortfall": shortfall, "edge_mass": edge_mass}
 
     def _message_job(
@@ -207,12 +207,15 @@ class Tracker:
         footprint = self._footprint(rest, slack) + 2 * self.length
         found = run(Job(tracking.every_change, axes, inputs, footprint=footprint), self.runtime)
         # A change outside the record is no change, as is one before the first time.
-        log_evidence = found["log_evidence"][
-            ..., np.searchsorted(self.time, times) % len(self.time)
-        ]
+        places = np.searchsorted(self.time, times) % len(self.time)
+        log_evidence, edge = (
+            found[name][..., places].swapaxes(2, 3).reshape(axes["series"], -1, axes["prior"])
+            for name in ("log_evidence", "edge")
+        )
         return {
-            "log_evidence": log_evidence.swapaxes(2, 3).reshape(axes["series"], -1, axes["prior"]),
-            "shortfall": log_evidence.min(3) - found["best_case"],
+            "log_evidence": log_evidence,
+            "shortfall": log_evidence.min(1) - found["best_case"][:, 0],
+            "edge_mass": _averaged(edge[..., 0], log_evidence[..., 0]),
         }
 
     def states(self, data: Data, log_start: np.ndarray | None) -> Arrays:

@@ -1,0 +1,82 @@
+"""Every kernel lowers for CUDA, without a GPU.
+
+Each public call runs with its programs exported instead of compiled, and gets halves back.
+"""
+
+import ast
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import trendscan as ts
+from trendscan import detectors as dt
+from trendscan import transitions as tr
+from trendscan.runtime import options
+from trendscan.runtime.programs import Program, jax_settings
+from trendscan.studies import tracker
+
+Y = pd.Series([1.0, 3, 2, 2, 5, 4, 7, 6, 9, 8, 9, 12], [0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12])
+GRID, WALK = ts.likelihoods.Gaussian(np.arange(12), [1, 2, 3]), tr.RandomWalk("mean", [0.1, 0.2])
+MOVES = tr.Together(tr.Reset(0.1), tr.Drift("mean", 1), tr.CauchyWalk("sd", 1))
+DETECTORS = [dt.BayesFactor(), dt.BayesFactor(model="any"), dt.Upticks(), dt.MannKendall()]
+DETECTORS += [dt.LeastSquares(), dt.KnownNoise()]
+
+
+def every_analysis(**run):
+    ts.track(Y, GRID, WALK, {"mean": ts.priors.Normal([1, 2], 3)}, **run)
+    ts.track(Y, GRID, tr.ChangePoint(), extras="smoothed", **run)
+    ts.track(Y, GRID, MOVES, extras=["predictive", "best", "state"], **run)
+    source = ts.simulate.Trend([0, 1], dof=4, rounding=1)
+    ts.power(source, dict(enumerate(DETECTORS)), [10, 12], 16, extras="stopping", **run)
+    ts.power(ts.simulate.Bernoulli(0.6), dt.Surge(), 12, 16, **run)
+    for method in ("block", "ar"):
+        ts.simulate.Bootstrap(Y, method, model="linear").sample(**run)
+    ts.upticks(Y, ts.priors.Beta(2, 2), extras=["posterior", "interval", "history"], **run)
+    ts.compare(Y, extras=["change_point", "fit", "rate", "rho"], **run)
+    ts.slope(Y, ts.priors.Normal(0, 1), **run)
+    ts.evidence(Y, "constant", ts.priors.Box(5, 5, 2, 1), **run)
+    ts.least_squares(Y, **run)
+    ts.mann_kendall(Y, **run)
+
+
+def declared_kernels():
+    return {
+        node.name
+        for path in Path(ts.__file__).parent.rglob("*.py")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.FunctionDef) and (ast.get_docstring(node) or "")[:7] == "Kernel:"
+    }
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_kernels_lower_for_cuda(precision, monkeypatch):
+    lowered = {}
+
+    def export(program, inputs, device):
+        leaves, structure = jax.tree.flatten(inputs)
+        leaves = [np.asarray(leaf) for leaf in leaves]
+        key = (program, structure, tuple(leaf.shape for leaf in leaves))
+        if key not in lowered:
+            with jax_settings(program.precision):
+                jitted = jax.jit(program.flat(structure))
+                lowered[key] = jax.export.export(jitted, platforms=["cuda"])(*leaves)
+        outputs = lowered[key].out_tree.unflatten(lowered[key].out_avals)
+        return {name: np.full(a.shape, 0.5).astype(a.dtype) for name, a in outputs.items()}
+
+    monkeypatch.setattr(Program, "__call__", export)
+    monkeypatch.setattr(tracker, "WORTH_BANDING", 0)
+    monkeypatch.setattr(options, "describe_hardware", lambda _: options.Hardware("", 2**27, False))
+    with np.errstate(all="ignore"):
+        every_analysis(precision=precision)
+    for (program, *_), exported in lowered.items():
+        name, text = program.kernel.__name__, exported.mlir_module()
+        assert "callback" not in text, name
+        floats = {a.dtype.name for a in exported.out_avals if a.dtype.kind == "f"}
+        assert floats <= {program.precision}, name
+        for product in re.findall(r"stablehlo\.(?:dot_general|convolution).*", text):
+            assert "f32" not in product or "HIGHEST" in product, name
+    assert not declared_kernels() - {program.kernel.__name__ for program, *_ in lowered}
