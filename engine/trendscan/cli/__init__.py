@@ -1,0 +1,25 @@
+"""The command line: it parses, calls a study, and prints. `--help` imports no array library."""
+
+import os
+import sys
+
+from trendscan.errors import InputError
+
+
+def main() -> None:
+    from trendscan.cli.commands import app
+
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", dict)(
+            errors="replace"
+        )  # a console may lack a station's letters
+    try:
+        app(prog_name="trendscan")
+    except InputError as error:
+        message = "".join(letter if letter.isprintable() else " " for letter in str(error))
+        print(f"trendscan: {message}", file=sys.stderr)
+        sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 130:  # Ctrl-C: do not wait for a compilation or a tile in another thread
+            os._exit(130)
+        raise

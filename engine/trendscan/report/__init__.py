@@ -1,0 +1,1 @@
+"""Results as words, terminal tables, figures and HTML pages."""

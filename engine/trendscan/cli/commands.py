@@ -1,0 +1,376 @@
+"""The commands. Each imports what it needs when it runs."""
+
+import time
+from typing import Annotated, Any
+
+import typer
+
+import trendscan as ts
+from trendscan.cli.options import Frequency, Reading, Running, Seed, Writing, option, with_groups
+from trendscan.errors import InputError
+
+app = typer.Typer(
+    help="Bayesian trend detection for climate and phenology series.",
+    epilog="Numbers may be lists (0,0.5), ranges (10:100:5), linspace(a,b,n) or geomspace(a,b,n).",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+Text = str | None
+Texts = list[str] | None
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"trendscan {ts.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_version, is_eager=True)
+    ] = False,
+) -> None: ...
+
+
+def _session(reading: Reading, writing: Writing, running: Running, **more: Any) -> Any:
+    from trendscan.cli.session import Session, input_of
+
+    return Session(input_of(reading), writing, running, **more)
+
+
+@app.command()
+@with_groups
+def analyse(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    level: Annotated[float, option("The probability inside intervals.")] = 0.95,
+    frequency: Frequency = "annual",
+) -> None:
+    """Is there a trend, when did it change, and how fast is it now?"""
+    with _session(reading, writing, running) as session:
+        y = session.input.series
+        extras = ["fit"] * (writing.draws and y.size == y.time.size)
+        session.finish(
+            ts.analyse(y, extras, level=level, frequency=frequency, **session.options), y
+        )
+
+
+@app.command()
+@with_groups
+def upticks(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    prior: Annotated[
+        Texts,
+        option(
+            "A prior on p, such as 'Beta(2,2)'; repeat it for several. By default the three classic ones."
+        ),
+    ] = None,
+    sweep: Annotated[Text, option("The priors to sweep. By default 32 x 32 Normal priors.")] = None,
+    replicates: Annotated[int, option("Bootstrap replicates for the sweep; 0 for none.")] = 2000,
+    block: Annotated[int | None, option("The bootstrap's block length.")] = None,
+    seed: Seed = 0,
+    threshold: Annotated[float, option("The probability that counts as a conclusion.")] = 0.95,
+    direction: Annotated[
+        Text, option("up, down or either. By default the way the data lean.")
+    ] = None,
+    ties: Annotated[
+        str, option("'drop' skips an unchanged value; 'down' counts it as a fall.")
+    ] = "drop",
+    grid: Annotated[int | None, option("The number of cells from 0 to 1.")] = None,
+    animate: Annotated[
+        Text, option("Write the year-by-year update as a .gif.", panel="Writing", metavar="FILE")
+    ] = None,
+    frequency: Frequency = "annual",
+) -> None:
+    """Is a rise more likely than a fall, and which priors think so?"""
+    from trendscan.workflows import tour
+
+    with _session(reading, writing, running, animate=animate) as session:
+        y, given, footer = session.input.series, session.settings(prior=prior), ""
+        swept = session.settings(prior=sweep).get("prior")
+        alone = y.size == y.time.size
+        if not alone and (animate or sweep):
+            raise InputError(
+                "--animate and --sweep take one series; choose it with --value or --where."
+            )
+        shared = {
+            "grid": grid,
+            "ties": ties,
+            "threshold": threshold,
+            "frequency": frequency,
+            **session.options,
+        }
+        y = y.squeeze(y.dims[:-1], drop=True) if alone else y
+        extras = ["posterior"] * bool(writing.draws or animate) + ["history"] * bool(animate)
+        result = tour.named_priors(y, given.get("prior"), extras=extras, **shared)
+        if alone:
+            started = time.perf_counter()
+            found = tour.sweep_of(
+                y, swept, block, replicates=replicates, seed=seed, direction=direction, **shared
+            )
+            seconds, count = time.perf_counter() - started, replicates if "share" in found else 1
+            result = tour.joined(result, found)
+            footer = (
+                f"{found.reached.size:,} priors x {count:,} replicates in {seconds:.2f} s on {result.attrs['device']}, "
+                f"with any compilation: {found.reached.size * count / seconds:,.0f} posteriors a second."
+            )
+        if animate:
+            ts.animate(result, y, animate, inputs=session.inputs)
+            footer += f" Wrote {animate}."
+        session.finish(result, y, footer)
+
+
+@app.command()
+@with_groups
+def evidence(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    model: Annotated[str, option("constant, linear, hinge or step.")] = "constant",
+    prior: Annotated[
+        Texts,
+        option(
+            "Such as 'Box(gamma=[1,3], alpha=geomspace(1,50,8))' or 'Conjugate(slope_spread=0.01)'."
+        ),
+    ] = None,
+    rho: Annotated[Text, option("The noise's known correlation, or a list. By default 0.")] = None,
+    moments: Annotated[
+        bool, option("Add each parameter's posterior mean and variance.", "--moments")
+    ] = False,
+    frequency: Frequency = "annual",
+) -> None:
+    """The evidence for one model over a grid of priors."""
+    with _session(reading, writing, running) as session:
+        y, settings = session.input.series, session.settings(prior=prior, rho=rho)
+        session.finish(
+            ts.evidence(
+                y,
+                model,
+                extras=["moments"] * moments,
+                frequency=frequency,
+                **settings,
+                **session.options,
+            ),
+            y,
+        )
+
+
+@app.command()
+@with_groups
+def track(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    likelihood: Annotated[
+        Text,
+        option("Such as Poisson or 'GaussianErrors(errors=limits(3,4))'. By default Gaussian."),
+    ] = None,
+    transition: Annotated[
+        Text,
+        option(
+            "Such as ChangePoint or 'RandomWalk(mean, width=[0.01,0.1])'. By default a sweep of walks."
+        ),
+    ] = None,
+    prior: Annotated[
+        Texts, option("Such as Jeffreys or '{mean: Normal(0,1)}'. By default uniform.")
+    ] = None,
+    extras: Annotated[
+        Text, option("Any of posterior, filtered, smoothed, predictive and best, with commas.")
+    ] = None,
+    upticks: Annotated[
+        bool, option("Track the chance of a rise in place of the values.", "--upticks")
+    ] = False,
+) -> None:
+    """Have a model's parameters moved, and how?"""
+    from trendscan.workflows.defaults import default_walks
+    from trendscan.workflows.inputs import as_upticks
+
+    with _session(reading, writing, running) as session:
+        y = as_upticks(session.input.series) if upticks else session.input.series
+        likelihood = likelihood or ("Bernoulli" if upticks else "Gaussian")
+        settings = session.settings(likelihood=likelihood, transition=transition, prior=prior)
+        if transition is None:
+            settings["transition"] = default_walks(y, settings["likelihood"])
+        wanted = ["posterior", *["smoothed"] * (y.size == y.time.size)]
+        wanted += [name.strip() for name in extras.split(",")] if extras else []
+        session.finish(ts.track(y, extras=wanted, **settings, **session.options), y)
+
+
+@app.command()
+@with_groups
+def sensitivity(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    analysis: Annotated[
+        str, option("compare, slope, upticks or evidence. With --prior, say which.")
+    ] = "",
+    prior: Annotated[
+        Texts, option("The priors to sweep, such as 'Normal(0, geomspace(0.001,0.1,20))'.")
+    ] = None,
+    scale: Annotated[Text, option("For compare: the prior scales to sweep.")] = None,
+    rho: Annotated[
+        Text, option("Fixed correlations to sweep. By default it is integrated out.")
+    ] = None,
+    model: Annotated[
+        Text, option("For evidence: the model to set against the constant one.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        option("The Bayes factor (3), or for upticks the probability (0.95), to pass."),
+    ] = None,
+    bootstrap: Annotated[
+        Text, option("Such as 'Bootstrap(data, method=ar)'. By default a block bootstrap.")
+    ] = None,
+    replicates: Annotated[int, option("Bootstrap replicates; 0 for none.")] = 2000,
+    seed: Seed = 0,
+    frequency: Frequency = "annual",
+) -> None:
+    """Does the answer depend on the prior?"""
+    if prior and not analysis:
+        raise InputError(
+            "--prior needs --analysis: slope for a prior on the rate, upticks for one on p, or evidence."
+        )
+    with _session(reading, writing, running) as session:
+        y = session.input.series
+        settings = session.settings(prior=prior, scale=scale, rho=rho, bootstrap=bootstrap)
+        settings |= {
+            "model": model,
+            "threshold": threshold,
+            "replicates": replicates,
+            "seed": seed,
+            "frequency": frequency,
+        }
+        session.finish(ts.sensitivity(y, analysis or "compare", **settings, **session.options), y)
+
+
+@app.command()
+@with_groups
+def power(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    slope: Annotated[
+        Text, option("The trend per year, or a list. By default 0.02, or FILE's own.")
+    ] = None,
+    sd: Annotated[Text, option("The noise's sd, or a list. By default 0.1.")] = None,
+    rho: Annotated[Text, option("The noise's correlation, or a list. By default 0.5.")] = None,
+    source: Annotated[
+        Text, option("Any source, such as 'Step(size=1, at=20)' or 'Bootstrap(data, method=ar)'.")
+    ] = None,
+    detector: Annotated[
+        Texts,
+        option(
+            "Such as MannKendall or 'BayesFactor(3)'; repeat it for several. By default BayesFactor(10)."
+        ),
+    ] = None,
+    n: Annotated[str, option("The record lengths.", "--n")] = "10:150",
+    false_alarm: Annotated[
+        float | None, option("Calibrate each threshold to this false-alarm rate.")
+    ] = None,
+    target: Annotated[float, option("The power for which to find the years needed.")] = 0.9,
+    stopping: Annotated[
+        bool, option("Also treat the lengths as looks at one growing record.", "--stopping")
+    ] = False,
+    replicates: Annotated[int, option("Series per setting.")] = 10_000,
+    seed: Seed = 0,
+) -> None:
+    """How long a record would it take? With FILE, the noise is resampled from that series."""
+    from trendscan.workflows.defaults import chosen_source
+
+    with _session(reading, writing, running) as session:
+        numbers = session.settings(slope=slope, sd=sd, rho=rho)
+        settings = session.settings(source=source, detector=detector or "BayesFactor(10)", n=n)
+        record = None if reading == Reading() else session.input
+        settings["source"] = chosen_source(settings.get("source"), record, numbers)
+        settings |= {
+            "replicates": replicates,
+            "seed": seed,
+            "false_alarm": false_alarm,
+            "target": target,
+        }
+        session.finish(
+            ts.power(extras=["stopping"] * stopping, **settings, **session.options), None
+        )
+
+
+@app.command()
+@with_groups
+def run(
+    writing: Writing,
+    running: Running,
+    scenario: Annotated[
+        Text, typer.Argument(help="A bundled name, a .toml file, or a saved result to run again.")
+    ] = None,
+    data: Annotated[
+        Text, option("Read this file in place of the one that the scenario names.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Run a scenario. With no argument, list the bundled ones."""
+    import json
+
+    from trendscan.cli.session import Session
+    from trendscan.workflows import scenario as scenarios
+
+    if scenario is None:
+        titles = {name: scenarios.parse(text).title for name, text in scenarios.bundled().items()}
+        lines = (
+            [json.dumps(titles)]
+            if writing.json
+            else [f"{name:18}{title}" for name, title in titles.items()]
+        )
+        print("\n".join(lines))
+        return
+    study = scenarios.Study(scenario, data)
+    with Session(study.input, writing, running, scenario) as session:
+        session.finish(*study.run(drawn=writing.draws, **session.options))
+
+
+@app.command()
+def bench(
+    quick: Annotated[bool, option("Only the smallest size: under a minute.", "--quick")] = False,
+    workload: Annotated[Texts, option("Run only this workload; repeat it for several.")] = None,
+    device: Annotated[Text, option("cpu, gpu, or one device such as gpu:1.")] = None,
+    threads: Annotated[int | None, option("Tiles in flight; by default one per core.")] = None,
+    compare: Annotated[
+        tuple[str, str] | None,
+        option("Compare two saved runs in place of running.", metavar="OLD NEW"),
+    ] = None,
+    json: Annotated[bool, option("Print the result as JSON.", "--json")] = False,
+    output: Annotated[
+        Text,
+        option(
+            "Save the run, with its hardware and versions: .json or .nc.",
+            "--output",
+            "-o",
+            metavar="FILE",
+        ),
+    ] = None,
+    plot: Annotated[
+        Text, option("Draw the throughputs, or the comparison.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Time the standard workloads on this hardware, in float64 and float32."""
+    from trendscan.cli.session import Session
+    from trendscan.workflows import benchmark
+    from trendscan.workflows.inputs import Input
+
+    with Session(
+        Input("", {}),
+        Writing(json, output, plot),
+        Running(device, None, threads),
+        *compare or (),
+        cache=False,
+    ) as session:
+        found = (
+            benchmark.compared(*compare)
+            if compare
+            else benchmark.measure(workload or (), quick, **session.options)
+        )
+        session.finish(found, None)

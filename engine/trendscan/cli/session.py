@@ -1,0 +1,149 @@
+"""One command's input, hardware and outputs."""
+
+import os
+import shlex
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import platformdirs
+import xarray as xr
+
+from trendscan.cli.options import Reading, Running, Writing
+from trendscan.errors import InputError
+from trendscan.io import atomic, results
+from trendscan.report import terminal
+from trendscan.report.summaries import summarise
+from trendscan.report.wording import reading
+from trendscan.runtime import program_cache
+from trendscan.spec import choice, whole
+from trendscan.workflows.expressions import evaluate
+from trendscan.workflows.inputs import Input
+
+SCHEDULER_PATIENCE = 10  # seconds
+
+
+def input_of(given: Reading) -> Input:
+    options = asdict(given) | {"file": given.file or "hadcrut5"}
+    where: dict[str, list[str]] = {}
+    for condition in given.where or ():
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where is {condition!r}; write it as COLUMN=VALUE.")
+        where.setdefault(column.strip(), []).append(value.strip())
+    chunks = int(given.chunks) if given.chunks and given.chunks.isdecimal() else given.chunks
+    return Input(options.pop("file"), options | {"where": where, "chunks": chunks})
+
+
+def check_outputs(outputs: dict[str, str | None], inputs: list[str]) -> None:
+    """Refuse bad paths before the work, not after it."""
+    paths = {flag: path for flag, path in outputs.items() if path is not None}
+    for flag, path in paths.items():
+        atomic.check_writable(path, inputs)
+        if flag == "output":
+            results.check_format(path)
+        elif flag == "plot":
+            from trendscan.report.figures import check_format
+
+            check_format(path)
+        else:
+            choice(
+                f"the extension of {path}",
+                Path(path).suffix.lower(),
+                [".gif"] if flag == "animate" else [".html", ".htm"],
+            )
+
+
+class Session(ExitStack):
+    def __init__(
+        self,
+        source: Input,
+        writing: Writing,
+        running: Running,
+        *also_read: str,
+        animate: str | None = None,
+        cache: bool = True,
+    ) -> None:
+        super().__init__()
+        self.input, self.writing, self.running = source, writing, running
+        self.inputs = [source.source, *also_read] + ["/dev/stdin"] * (source.source == "-")
+        check_outputs(
+            {
+                "output": writing.output,
+                "plot": writing.plot,
+                "report": writing.report,
+                "animate": animate,
+            },
+            self.inputs,
+        )
+        folder = os.environ.get("TRENDSCAN_CACHE", platformdirs.user_cache_dir("trendscan"))
+        if cache and folder:
+            program_cache.enable(Path(folder))
+
+    def __enter__(self) -> Self:
+        given = asdict(self.running)
+        scheduler, workers = given.pop("scheduler"), given.pop("workers")
+        self.options = {name: value for name, value in given.items() if value is not None}
+        if scheduler is not None or workers is not None:
+            self.options["executor"] = self.enter_context(_client(scheduler, workers))
+        return self
+
+    def settings(self, **texts: Any) -> dict[str, Any]:
+        """The options that were given, with their expressions read. Repeats become a dict."""
+        context, found = self.input.context(), {}
+        for name, text in texts.items():
+            if isinstance(text, list) and len(text) > 1:
+                found[name] = {one: evaluate(name, one, context) for one in text}
+            elif text is not None:
+                found[name] = evaluate(name, text[0] if isinstance(text, list) else text, context)
+        return found
+
+    def finish(self, result: xr.Dataset, y: xr.DataArray | None, footer: str = "") -> None:
+        """Save first: a closed pipe must not cost the result."""
+        writing = self.writing
+        if self.input.was_read:
+            result = result.assign_attrs(self.input.series.attrs | result.attrs)
+        if writing.output:
+            results.save(result, writing.output, inputs=self.inputs)
+        if writing.plot:
+            from trendscan.report.figures import plot, save_figure
+
+            save_figure(plot(result, y), writing.plot, self.inputs)
+        if writing.report:
+            from trendscan.report.page import write_report
+
+            command = shlex.join(["trendscan", *sys.argv[1:]])
+            write_report(result, writing.report, y, command=command, inputs=self.inputs)
+        if writing.json:
+            print(results.to_json(result))
+        else:
+            terminal.print_summary(result, summarise(result))
+        written = ", ".join(filter(None, (writing.output, writing.plot, writing.report)))
+        notes = [reading(result) * writing.json, footer, f"Wrote {written}." * bool(written)]
+        out = terminal.console(stderr=writing.json)
+        for number, note in enumerate(filter(None, notes)):
+            if not number and not writing.json:
+                out.print()
+            out.print(terminal.plain(note))
+
+
+def _client(scheduler: str | None, workers: int | None) -> Any:
+    if scheduler is not None and workers is not None:
+        raise InputError("--scheduler and --workers are both given; choose one.")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler and --workers need Dask; install trendscan's 'dask' extra."
+        ) from None
+    if scheduler is None:
+        count = whole("--workers", workers, 1, 1024)
+        return Client(
+            n_workers=count, threads_per_worker=1, dashboard_address=None, set_as_default=False
+        )
+    try:
+        return Client(scheduler, timeout=SCHEDULER_PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler {scheduler} cannot be reached: {error}.") from None

@@ -1,0 +1,116 @@
+"""The look that all figures share, and the panels that several of them use."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from trendscan.report.wording import figure, plane, spoken
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"]
+STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": f"cycler(color={COLOURS})".replace("#", ""),
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "savefig.dpi": 200,
+}
+
+
+def text(label: Any) -> str:
+    """A user's label, which matplotlib must not take for mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def canvas(
+    layout: list[list[str]], height: float, **options: Any
+) -> tuple[Figure, dict[str, Axes]]:
+    drawn = Figure(figsize=(8.5, height), layout="constrained")
+    return drawn, drawn.subplot_mosaic(layout, **options)  # type: ignore[arg-type]
+
+
+def value_label(result: xr.Dataset) -> str:
+    name, units = result.attrs.get("variable", "value"), result.attrs.get("units", "")
+    return text(name if units in name else f"{name} ({units})")
+
+
+def draw_data(axes: Axes, y: xr.DataArray, **options: Any) -> None:
+    style = {
+        "color": "0.45",
+        "linewidth": 0.5,
+        "marker": ".",
+        "markersize": 3 if y.size < 500 else 0,
+    }
+    axes.plot(y.time, y.values.reshape(-1, y.time.size).T, **(style | options))
+
+
+def coordinate(axes: Axes, side: str, labels: xr.DataArray) -> np.ndarray:
+    """Set up one side of the axes for a swept dimension, and return where its values go."""
+    values = labels.values
+    axes.set(**{f"{side}label": text(spoken(labels.name))})
+    if values.dtype.kind in "fiu" and ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
+        if (
+            values.min() > 0
+            and values.max() > 8 * values.min()
+            and np.ptp(np.diff(values)) > values.min()
+        ):
+            axes.set(**{f"{side}scale": "log"})
+        return values
+    step = max(1, len(values) // 20)
+    getattr(axes, f"set_{side}ticks")(
+        np.arange(0, len(values), step), [text(figure(v)) for v in values[::step]]
+    )
+    return np.arange(len(values))
+
+
+def _edges(centres: np.ndarray, scale: str) -> np.ndarray:
+    points = np.log(centres) if scale == "log" else centres * 1.0
+    outer = (
+        2 * points[[0, -1]] - points[[1, -2]] if len(points) > 1 else points[0] + np.array([-1, 1])
+    )
+    padded = np.concatenate([outer[:1], points, outer[1:]])
+    middles = (padded[1:] + padded[:-1]) / 2
+    return np.exp(middles) if scale == "log" else middles
+
+
+def draw_map(
+    axes: Axes, array: xr.DataArray, label: str, **options: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """A two-dimensional array, with its first dimension across. Returns the cells' centres."""
+    x, y = (coordinate(axes, side, array[dim]) for side, dim in zip("xy", array.dims, strict=True))
+    extend = options.pop("extend", "neither")
+    mesh = axes.pcolormesh(
+        _edges(x, axes.get_xscale()),
+        _edges(y, axes.get_yscale()),
+        array.values.T,
+        rasterized=True,
+        **options,
+    )
+    axes.figure.colorbar(mesh, ax=axes, label=text(label), extend=extend)
+    return x, y
+
+
+def draw_sweep(
+    axes: Axes, array: xr.DataArray, label: str, through: dict | None = None, **options: Any
+) -> tuple:
+    """Any swept array: a line over one dimension, or a map over its two longest."""
+    cut, where = plane(array.squeeze(drop=True), through)
+    if where:
+        axes.set_title(text(f"at {where}"), loc="right", fontsize=8)
+    if cut.ndim == 2:
+        return draw_map(axes, cut, label, **options)
+    cut = cut if cut.ndim else cut.expand_dims(setting=[""])
+    x = coordinate(axes, "x", cut[cut.dims[0]])
+    joined = cut[cut.dims[0]].dtype.kind in "fiu"
+    axes.plot(
+        x, cut.values, marker="o", markersize=3 if joined else 6, linestyle="-" if joined else ""
+    )
+    axes.set_ylabel(text(label))
+    return (x,)

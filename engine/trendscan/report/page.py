@@ -1,0 +1,46 @@
+"""A result as one self-contained HTML page."""
+
+import base64
+import io
+from collections.abc import Iterable
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import xarray as xr
+
+from trendscan.io.atomic import PathLike, replacing
+from trendscan.report.figures import plot
+from trendscan.report.summaries import summarise
+from trendscan.report.wording import reading
+
+
+def write_report(
+    result: xr.Dataset,
+    path: PathLike,
+    y: Any = None,
+    *,
+    command: str = "",
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """Write the verdict, figure, tables and methods as a page that needs no other file.
+
+    Args:
+        result: From any analysis that `plot` can draw.
+        path: Where to write. The write is atomic.
+        y: The series, to show in the figure.
+        command: What reproduces the result. Without it, the page gives the settings.
+        inputs: Paths that must not be replaced.
+    """
+    summary, image = summarise(result), io.BytesIO()
+    plot(result.assign_attrs(title=""), y).savefig(image, format="png", dpi=170)
+    template = files("trendscan.report").joinpath("page.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+        summary=summary,
+        attrs=result.attrs,
+        reading=reading(result),
+        image=base64.b64encode(image.getvalue()).decode(),
+        command=command,
+    )
+    with replacing(path, inputs) as draft:
+        draft.write_text(page, "utf-8", "backslashreplace")

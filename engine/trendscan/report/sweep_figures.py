@@ -1,0 +1,250 @@
+"""Figures over swept settings: sensitivity, evidence and power."""
+
+import itertools
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from trendscan.report.drawing import COLOURS, canvas, coordinate, draw_sweep, text
+from trendscan.report.wording import figure, peak, place, plane, settings_of, spaced, spoken
+
+EVIDENCE_DEPTH = 12  # how far below its peak ln Z is still told apart by colour
+MAX_CURVES = 24
+
+
+def _mark_flips(axes: Axes, result: xr.Dataset, centres: tuple) -> None:
+    """Outline where the data reach the conclusion, and star the most sceptical such prior."""
+    through = peak(result.most_sceptical)
+    margin, sceptic = (
+        plane(a.squeeze(drop=True), through)[0].values
+        for a in (result.conclusion - result.attrs["bar"], result.most_sceptical)
+    )
+    if len(centres) == 1:
+        for x in centres[0][np.atleast_1d(sceptic)]:
+            axes.axvline(x, color=COLOURS[1], linewidth=0.8, label="most sceptical prior convinced")
+        return
+    if margin.min() < 0 < margin.max():
+        axes.contour(*centres, margin.T, [0], colors=COLOURS[1], linewidths=1.5)
+    axes.plot(
+        *(along[at] for along, at in zip(centres, np.nonzero(sceptic), strict=True)),
+        "*",
+        color=COLOURS[1],
+        markeredgecolor="w",
+        markersize=12,
+        clip_on=False,
+    )
+
+
+def _panel(
+    axes: Axes, result: xr.Dataset, array: xr.DataArray, label: str, title: str, **options: object
+) -> bool:
+    centres = draw_sweep(axes, array, label, peak(result.most_sceptical), **options)
+    _mark_flips(axes, result, centres)
+    axes.set_title(title)
+    return len(centres) == 1
+
+
+def draw_conclusion(axes: Axes, result: xr.Dataset) -> None:
+    high, low = result.conclusion_max.item(), result.conclusion_min.item()
+    floor = max(low, min(high, result.attrs["bar"]) - EVIDENCE_DEPTH / 2)
+    options = {"vmin": floor, "extend": "min" if floor > low else "neither"}
+    if _panel(
+        axes,
+        result,
+        result.conclusion,
+        result.attrs["conclusion"],
+        "Conclusion, and where it flips",
+        **options,
+    ):
+        axes.axhline(result.attrs["bar"], color="0.5", linewidth=0.5)
+        if result.most_sceptical.any():
+            axes.legend()
+
+
+def draw_share(axes: Axes, result: xr.Dataset) -> None:
+    _panel(
+        axes,
+        result,
+        result.share,
+        "share of replicates",
+        "Replicates that reach the conclusion",
+        vmin=0,
+        vmax=1,
+    )
+
+
+def sensitivity_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
+    panels = [
+        "conclusion",
+        *["share"] * ("share" in result),
+        "conflict",
+        *["scaled"] * ("power_scaled" in result),
+    ]
+    layout = [panels[:2], panels[2:]] if len(panels) == 4 else [panels]
+    drawn, axes = canvas(layout, 3.3 * len(layout))
+    draw_conclusion(axes["conclusion"], result)
+    if "share" in axes:
+        draw_share(axes["share"], result)
+    surprise = np.log10(result.conflict.clip(1e-6))
+    _panel(
+        axes["conflict"],
+        result,
+        surprise,
+        "log10 tail probability",
+        "Conflict between prior and data",
+        cmap="cividis",
+    )
+    if "scaled" in axes:
+        shift = abs(result.power_scaled.sel(component="prior", drop=True) - result.conclusion).max(
+            "power"
+        )
+        _panel(
+            axes["scaled"],
+            result,
+            shift,
+            "largest shift in the conclusion",
+            "Power-scaling the prior",
+            cmap="Purples",
+            vmin=0,
+            vmax=float(shift.quantile(0.95)) or 1,
+            extend="max",
+        )
+    return drawn
+
+
+def evidence_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
+    """ln Z over each pair of up to three dimensions, cut through its peak."""
+    evidence = result.log_evidence.squeeze(drop=True)
+    best, top = peak(evidence), float(evidence.max())
+    pairs = (
+        list(itertools.combinations(evidence.dims, 2)) if evidence.ndim == 3 else [evidence.dims]
+    )
+    drawn, axes = canvas(
+        [[str(n) for n in range(len(pairs))]],
+        4.2 if len(pairs) == 1 else 3.1,
+    )
+    drawn.set_figwidth(max(8.5, 3.8 * len(pairs)))
+    for panel, pair in zip(axes.values(), pairs, strict=True):
+        fixed = {dim: at for dim, at in best.items() if dim not in pair}
+        floor = max(top - EVIDENCE_DEPTH, float(evidence.min()))
+        draw_sweep(
+            panel, evidence.isel(fixed, drop=True), "ln Z", best, vmin=floor, vmax=top, extend="min"
+        )
+        panel.set_title(text(f"At {place(evidence, fixed)}" if fixed else "Evidence"))
+    return drawn
+
+
+def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
+    """Power and false alarms along the longest sweep, with a curve for each other setting."""
+    settings = settings_of(result)
+    result = result if result.power.ndim else result.expand_dims(n=np.ravel(settings["n"]))
+    along = (
+        "n"
+        if result.sizes.get("n", 0) > 1
+        else max(result.power.dims, key=lambda dim: result.sizes[dim])
+    )
+    panels = {
+        "power": ("standard_error", "Power", "chance of a detection"),
+        "false_alarm_rate": (
+            "false_alarm_error",
+            "False alarms",
+            "chance of a detection without the trend",
+        ),
+    }
+    if result.threshold_error.any():
+        panels["threshold"] = ("threshold_error", "Calibrated threshold", "statistic")
+    if "stopped_by" in result:
+        panels["stopped_by"] = (
+            "stopped_by_error",
+            "Looking at every length",
+            "chance of a detection so far",
+        )
+        panels["misleading_rate"] = (
+            "misleading_error",
+            "Misleading evidence",
+            "the same, without the trend",
+        )
+    names = list(panels)
+    layout = (
+        [names]
+        if len(names) <= 3
+        else [names[:2], [names[-2], names[-1]], *[[names[2]] * 2] * (len(names) == 5)]
+    )
+    drawn, axes = canvas(layout, 0.6 + 3.2 * len(layout))
+    others = [dim for dim in result.power.dims if dim != along]
+    shape = [result.sizes[dim] for dim in others]
+    for name, (error, title, label) in panels.items():
+        x = coordinate(axes[name], "x", result[along])
+        for number, flat in enumerate(spaced(int(np.prod(shape)), MAX_CURVES)):
+            index = dict(zip(others, map(int, np.unravel_index(flat, shape)), strict=True))
+            value, spread = result[name].isel(index), 2 * result[error].isel(index)
+            words = (
+                figure(result.detector.values[flat])
+                if others == ["detector"]
+                else place(result, index)
+            )
+            colour, dashes = (
+                COLOURS[number % len(COLOURS)],
+                ("-", "--", ":", "-.")[number // len(COLOURS)],
+            )
+            axes[name].fill_between(
+                x, value - spread, value + spread, color=colour, alpha=0.2, linewidth=0
+            )
+            axes[name].plot(
+                x,
+                value,
+                dashes,
+                color=colour,
+                marker="o" * (len(x) < 8),
+                label=text(words) if name == "power" else None,
+            )
+        axes[name].set(
+            title=title,
+            ylabel=label,
+            xlabel="record length, years" if along == "n" else text(spoken(along)),
+        )
+        axes[name].set_ylim(None if name == "threshold" else 0, None)
+    axes["power"].axhline(settings["target"], color="0.5", linewidth=0.5)
+    axes["power"].set_ylim(0, 1.02)
+    axes["false_alarm_rate"].axhline(settings["false_alarm"] or 0.05, color="0.5", linewidth=0.5)
+    axes["false_alarm_rate"].set_ylim(0, max(0.1, axes["false_alarm_rate"].get_ylim()[1]))
+    if others:
+        drawn.legend(loc="outside lower center", ncols=3 if len(others) > 1 else 6)
+    return drawn
+
+
+def slope_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
+    drawn, axes = canvas([["factor", "rate"]], 3.5)
+    draw_sweep(axes["factor"], result.log_bayes_factor, "ln Bayes factor for a trend")
+    draw_sweep(axes["rate"], result.posterior_mean, "posterior mean rate")
+    return drawn
+
+
+def bench_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
+    """A run's throughputs, or the speed-up from one run to another."""
+    name = "speed_up" if "speed_up" in result else "throughput"
+    drawn, axes = canvas([["all"]], 1.5 + 0.45 * result.sizes["workload"])
+    for (row, size), (number, precision) in itertools.product(
+        enumerate(result["size"].values), enumerate(result.precision.values)
+    ):
+        values = result[name].sel(size=size, precision=precision)
+        places = np.arange(len(values)) + 0.25 * number - 0.125
+        axes["all"].plot(
+            values,
+            places,
+            "os^"[row],
+            color=COLOURS[number],
+            alpha=0.8,
+            label=f"{precision}, {size}",
+        )
+    axes["all"].set_yticks(np.arange(result.sizes["workload"]), result.workload.values)
+    axes["all"].invert_yaxis()
+    if name == "speed_up":
+        axes["all"].axvline(1, color="0.5", linewidth=0.5)
+    axes["all"].set(
+        xscale="log", xlabel="new throughput / old" if name == "speed_up" else "results a second"
+    )
+    drawn.legend(loc="outside lower center", ncols=3)
+    return drawn

@@ -1,0 +1,188 @@
+"""Does the answer depend on my prior?"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.runtime.job import Arrays
+from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.runtime.progress import progress_bar
+from trendscan.spec import Domain, choice, number, numbers
+from trendscan.studies.bootstrap import Bootstrap
+from trendscan.studies.questions import PLAIN, QUESTIONS, Question
+from trendscan.studies.series import one_record
+from trendscan.studies.sources import Source, checked_draws
+from trendscan.studies.status import refusal, screen
+from trendscan.studies.study import Study
+from trendscan.studies.sweeps import Axis
+
+POWER = Domain("a power from 0.8 to 2", lambda x: (x >= 0.8) & (x <= 2))
+COMPONENTS = ("prior", "likelihood")
+
+
+def sensitivity(
+    y: Any,
+    analysis: str = "upticks",
+    prior: Any = None,
+    bootstrap: Source | None = None,
+    replicates: int = 2000,
+    seed: int = 0,
+    *,
+    threshold: float | None = None,
+    powers: Sequence[float] = (0.8, 1.25),
+    frequency: str = "annual",
+    **settings: Any,
+) -> xr.Dataset:
+    """Sweep priors over one series and its bootstrap replicates, and see where the answer flips.
+
+    Args:
+        y: One series.
+        analysis: "upticks", "slope", "compare" or "evidence".
+        prior: The priors to sweep; for "compare", sweep `scale` or `rho` instead. By default a
+            wide sweep that suits the analysis.
+        bootstrap: The source of replicates; by default `Bootstrap(y)`.
+        replicates: How many; 0 for none. Only their summaries are held.
+        seed: Fixes the replicates.
+        threshold: What counts as reaching the conclusion: a probability for "upticks" (0.95),
+            and otherwise a Bayes factor (3).
+        powers: The powers to which prior and likelihood are each raised (Kallioinen et al. 2024).
+        frequency: As in `compare`.
+        **settings: The analysis's own arguments, and `RunOptions`. The `direction` of "upticks"
+            is by default the one that the data lean to.
+
+    Returns:
+        For each prior: the `conclusion` (`attrs["conclusion"]` says what it is); whether it is
+        `reached`, `flips` at a neighbour, or is the `most_sceptical` that is reached; the
+        prior predictive tail probability `conflict`; `power_scaled` conclusions; and over the
+        replicates, the `share` that reach it with its `share_error`, `replicate_mean` and
+        `replicate_sd`. Over all the priors: `conclusion_min` and `conclusion_max`.
+
+    Example:
+        >>> import trendscan as ts
+        >>> priors = ts.priors.Normal(mean=[0.5, 0.6], sd=0.05)
+        >>> sensitivity(ts.load("hadcrut5"), prior=priors, replicates=0).reached.values
+        array([False,  True])
+    """
+    kind = QUESTIONS[choice("analysis", analysis, QUESTIONS)]
+    options = {name: settings.pop(name) for name in RunOptions.__annotations__ if name in settings}
+    given = {
+        name: value for name, value in {**settings, "prior": prior}.items() if value is not None
+    }
+    for name in given:
+        choice(f"an argument of the {analysis} analysis", name, kind.SETTINGS)
+    time, values, batch = one_record("y", y, frequency)
+    if message := refusal(screen(values[None], 2, True)[0], 2):
+        raise InputError(message)
+    given = kind.defaults(time, values, given) | given
+    default, domain = kind.THRESHOLD
+    threshold = number("threshold", default if threshold is None else threshold, domain)
+    if resampled := not (np.ndim(replicates) == 0 and replicates == 0):
+        replicates, seed = checked_draws(replicates, seed)
+        bootstrap = _checked(Bootstrap(y, frequency=frequency) if bootstrap is None else bootstrap)
+    recorded = {"of": analysis, **given, "bootstrap": bootstrap, "replicates": replicates}
+    recorded |= {"threshold": threshold, "powers": powers, "frequency": frequency}
+    study = Study("sensitivity", recorded, cast(RunOptions, options), batch, seed)
+
+    ask = partial(kind, runtime=study.runtime, **given)
+    question = ask(time, powers=PLAIN)
+    if message := refusal(screen(values[None], question.shortest, True)[0], question.shortest):
+        raise InputError(message)
+    bar, axis = question.bar(threshold), question.axis
+    study.attrs |= {"conclusion": question.meaning, "bar": bar}
+    found = _on_the_data(question, values, bar)
+    if resampled and bootstrap is not None:
+        times = bootstrap.timeline(bootstrap.own_length() or len(time)).time
+        draw = partial(bootstrap.draw, len(times), seed=seed, runtime=study.runtime)
+        same = np.array_equal(times, time)
+        found |= _over_replicates(
+            question if same else ask(times, powers=PLAIN), draw, replicates, bar, study.runtime
+        )
+    outputs: dict[str, tuple[Axis, ...]] = {
+        name: (axis,) if a.ndim else () for name, a in found.items()
+    }
+    if np.size(powers):
+        raised = numbers("powers", powers, POWER).ravel()
+        pairs = [(power, 1.0) for power in raised] + [(1.0, power) for power in raised]
+        found["power_scaled"] = np.concatenate(
+            [ask(time, powers=pair).conclude(values[None]) for pair in pairs]
+        )
+        outputs["power_scaled"] = (
+            Axis.over("component", COMPONENTS),
+            Axis.over("power", raised),
+            axis,
+        )
+    return study.label(outputs, found)
+
+
+def _checked(bootstrap: Any) -> Source:
+    if not isinstance(bootstrap, Source):
+        raise InputError(
+            f"bootstrap is {bootstrap!r}; give a source such as ts.simulate.Bootstrap(y)."
+        )
+    if dims := bootstrap.sweep().axis.dims:
+        raise InputError(f"bootstrap is swept over {dims[0]}; give it single values.")
+    return bootstrap
+
+
+def _on_the_data(question: Question, values: np.ndarray, bar: float) -> Arrays:
+    conclusion, standing = question.conclude(values[None])[0], question.standing(values)
+    reached = (conclusion > bar).reshape(question.axis.shape)
+    flips = np.zeros_like(reached)
+    for axis in range(reached.ndim):
+        differs, marks = (
+            np.moveaxis(np.diff(reached, axis=axis), axis, 0),
+            np.moveaxis(flips, axis, 0),
+        )
+        marks[1:] |= differs
+        marks[:-1] |= differs
+    convinced, most_sceptical = np.flatnonzero(reached), np.zeros(len(conclusion), bool)
+    most_sceptical[convinced[np.argsort(standing.openness[convinced], kind="stable")[:1]]] = True
+    return {
+        "conclusion": conclusion,
+        "reached": reached.ravel(),
+        "flips": flips.ravel(),
+        "most_sceptical": most_sceptical,
+        "conflict": standing.conflict,
+        "conclusion_min": np.array(np.fmin.reduce(conclusion)),
+        "conclusion_max": np.array(np.fmax.reduce(conclusion)),
+    }
+
+
+def _over_replicates(
+    question: Question,
+    draw: Callable[[range], np.ndarray],
+    replicates: int,
+    bar: float,
+    runtime: Runtime,
+) -> Arrays:
+    """Reduce a run of replicates at a time. One that cannot be analysed does not reach the bar."""
+    starts = range(0, replicates, question.rows_at_once())
+    sums, used, origin = np.zeros((3, question.axis.size)), 0.0, None
+    with progress_bar(len(starts), runtime.progress) as advance:
+        for start in starts:
+            conclusions, weights = question.tally(
+                draw(range(start, min(start + starts.step, replicates)))[0]
+            )
+            if len(weights):
+                origin = (
+                    conclusions[0] if origin is None else origin
+                )  # keeps the variance from cancelling
+                offsets = conclusions - origin
+                sums += weights @ (conclusions > bar), weights @ offsets, weights @ offsets**2
+                used += weights.sum()
+            advance()
+    if origin is None or not used:
+        raise InputError(
+            "no replicate of bootstrap can be analysed: each is constant or too short."
+        )
+    share, shift = sums[0] / replicates, sums[1] / used
+    return {
+        "share": share,
+        "share_error": np.sqrt(share * (1 - share) / replicates),
+        "replicate_mean": origin + shift,
+        "replicate_sd": np.sqrt(np.maximum(sums[2] / used - shift**2, 0)),
+    }

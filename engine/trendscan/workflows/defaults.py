@@ -1,0 +1,44 @@
+"""What the command line assumes where the Python functions ask for an argument."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError
+from trendscan.grid.transitions import RandomWalk
+from trendscan.studies.bootstrap import Bootstrap
+from trendscan.studies.series import Batch, sampling_step
+from trendscan.studies.sources import Trend
+from trendscan.studies.track_model import with_default_grids
+from trendscan.workflows.inputs import Input
+
+EXAMPLE_TREND = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
+
+
+def default_walks(y: xr.DataArray, likelihood: Any) -> RandomWalk:
+    """Walks of the first free parameter: none, and from 1/1000 to 1/10 of its grid per step."""
+    batch = Batch(y, None)
+    grids = with_default_grids(likelihood, batch).grids()
+    name = next((name for name, grid in grids.items() if len(grid) > 1), next(iter(grids)))
+    widest = np.ptp(grids[name]) / 10 / np.sqrt(sampling_step(batch.time))
+    return RandomWalk(
+        name, [0, *(float(f"{width:.2g}") for width in widest * np.geomspace(0.01, 1, 15))]
+    )
+
+
+def chosen_source(source: Any, record: Input | None, numbers: dict[str, Any]) -> Any:
+    """The source as given; or a record's noise, with any slope in place of its trend; or a line."""
+    if source is not None:
+        if numbers:
+            raise InputError(
+                f"--source and --{next(iter(numbers))} are both given; put it inside --source."
+            )
+        if record is not None and not record.was_read:
+            raise InputError("--source does not use FILE; write Bootstrap(data), or add gaps=data.")
+        return source
+    if record is None:
+        return Trend(**EXAMPLE_TREND | numbers)
+    if numbers.keys() - {"slope"}:
+        raise InputError("FILE supplies the noise, so leave out --sd and --rho; or leave out FILE.")
+    return Bootstrap(record.series, trend=numbers.get("slope", "keep"))

@@ -1,0 +1,151 @@
+"""Priors, sources and sweeps written as text, for the command line and scenarios.
+
+The syntax is Python's, such as `Normal(mean=linspace(0.4, 0.6, 5), sd=0.05)`, but the text is
+only parsed, never run: it may hold numbers, names, lists, dicts and the calls listed here.
+"""
+
+import ast
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from trendscan.errors import InputError, suggestion
+from trendscan.spec import POSITIVE, REAL, choice, number, whole
+
+MAX_VALUES = 1_000_000
+MAX_CHARACTERS = 100_000
+NAMESPACES = {
+    "prior": "priors",
+    "likelihood": "likelihoods",
+    "transition": "transitions",
+    "source": "simulate",
+    "bootstrap": "simulate",
+    "detector": "detectors",
+}
+CONSTANTS = {"none": None, "true": True, "false": False}
+SPAN = re.compile(r"\s*(\d{1,9}):(\d{1,9})(?::(\d{1,9}))?\s*")
+
+
+def _tidy(values: np.ndarray) -> np.ndarray:
+    """So that a label meant as 0.3 is 0.3, and can be selected."""
+    return np.array([float(f"{value:.14g}") for value in values])
+
+
+def linspace(start: float, stop: float, num: int) -> np.ndarray:
+    ends = number("start", start, REAL), number("stop", stop, REAL)
+    return _tidy(np.linspace(*ends, whole("num", num, 1, MAX_VALUES)))
+
+
+def geomspace(start: float, stop: float, num: int) -> np.ndarray:
+    ends = number("start", start, POSITIVE), number("stop", stop, POSITIVE)
+    return _tidy(np.geomspace(*ends, whole("num", num, 1, MAX_VALUES)))
+
+
+def _range(start: int, stop: int, step: int = 1) -> range:
+    ends = (
+        whole(name, end, -MAX_VALUES, MAX_VALUES)
+        for name, end in (("start", start), ("stop", stop))
+    )
+    return range(*ends, whole("step", step, 1, MAX_VALUES))
+
+
+def evaluate(
+    argument: str, text: str, context: Mapping[str, Callable[..., Any]] | None = None
+) -> Any:
+    """The value that `text` spells, for the argument of this name.
+
+    `first:last` and `first:last:step` are inclusive ranges. `context` adds functions, of which
+    "data" is also called when named without brackets.
+    """
+    if span := SPAN.fullmatch(text):
+        return _range(int(span[1]), int(span[2]) + 1, int(span[3] or 1))
+    try:
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"it is over {MAX_CHARACTERS:,} characters long.")
+        return _Reader(context or {}).read(
+            ast.parse(text.strip(), mode="eval").body, argument, True
+        )
+    except InputError as error:
+        raise InputError(f"{argument} {text[:80]!r}: {error}") from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
+        raise InputError(
+            f"{argument} {text[:80]!r} cannot be read; write numbers such as 0.1,0.2, "
+            "or a call such as Normal(0.5, sd=linspace(0.01, 0.1, 10))."
+        ) from None
+
+
+class _Reader:
+    def __init__(self, context: Mapping[str, Callable[..., Any]]) -> None:
+        self.functions = {"linspace": linspace, "geomspace": geomspace, "range": _range, **context}
+
+    def _kinds(self, argument: str) -> dict[str, Callable[..., Any]]:
+        if argument not in NAMESPACES:
+            return {}
+        module = import_module(f"trendscan.{NAMESPACES[argument]}")
+        return {name: getattr(module, name) for name in module.__all__ if name != "Custom"}
+
+    def read(self, node: ast.expr, argument: str, wants_kind: bool = False) -> Any:
+        match node:
+            case ast.Constant(value=bool() | str() | None as value):
+                return value
+            case ast.Constant(value=int() | float() as value):
+                float(value)  # refuses an integer too large to be one
+                return value
+            case ast.UnaryOp(
+                op=ast.USub(), operand=ast.Constant(value=int() | float()) as positive
+            ):
+                return -self.read(positive, argument)
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self.read(item, argument) for item in items]
+            case ast.Dict(keys=keys, values=values) if all(
+                isinstance(k, ast.Name | ast.Constant) for k in keys
+            ):
+                names = [
+                    str(key.id if isinstance(key, ast.Name) else getattr(key, "value", ""))
+                    for key in keys
+                ]
+                return {
+                    name: self.read(value, argument, wants_kind)
+                    for name, value in zip(names, values, strict=True)
+                }
+            case ast.Name(id=name) if name.lower() in CONSTANTS:
+                return CONSTANTS[name.lower()]
+            case ast.Name(id=name) if name == "data" or (wants_kind and argument in NAMESPACES):
+                return self._call(name, [], [], argument)
+            case ast.Name(id=name):
+                return name
+            case ast.Call(func=ast.Name(id=name), args=positional, keywords=keywords):
+                return self._call(name, positional, keywords, argument)
+        raise ValueError(node)
+
+    def _call(
+        self, name: str, positional: list[ast.expr], keywords: list[ast.keyword], argument: str
+    ) -> Any:
+        known = self._kinds(argument) | self.functions
+        spelt = {key.lower(): key for key in known}
+        if (key := spelt.get(name.lower().replace("_", ""))) is None:
+            raise InputError(f"{name} is unknown; {suggestion(name, known)}")
+        signature = inspect.signature(known[key])
+        names = list(signature.parameters)
+
+        def given(node: ast.expr, parameter: str) -> Any:
+            nested = parameter in NAMESPACES
+            return self.read(node, parameter if nested else argument, nested)
+
+        args = [
+            given(node, names[min(place, len(names) - 1)] if names else "")
+            for place, node in enumerate(positional)
+        ]
+        kwargs = {
+            choice(f"an argument of {key}", item.arg, names): given(item.value, item.arg or "")
+            for item in keywords
+        }
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise InputError(f"{key}: {error}; it takes {', '.join(names) or 'nothing'}.") from None
+        return known[key](*args, **kwargs)

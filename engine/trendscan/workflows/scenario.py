@@ -1,0 +1,246 @@
+"""Studies written down in TOML, and results that can be run again."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Unpack
+
+import numpy as np
+import pydantic
+import xarray as xr
+
+import trendscan
+from trendscan.errors import InputError, suggestion
+from trendscan.io.load import BUNDLED
+from trendscan.io.results import open_result
+from trendscan.runtime.options import RunOptions
+from trendscan.studies.questions import QUESTIONS
+from trendscan.workflows.expressions import NAMESPACES, evaluate
+from trendscan.workflows.inputs import Input, as_upticks
+
+MAX_BYTES = 2**20
+DRAWN_EXTRAS = {
+    "analyse": ["fit"],
+    "compare": ["fit", "rate"],
+    "upticks": ["posterior"],
+    "track": ["smoothed"],
+}
+Column = str | int
+Analysis = Literal[
+    "analyse",
+    "upticks",
+    "compare",
+    "slope",
+    "forecast",
+    "evidence",
+    "track",
+    "sensitivity",
+    "power",
+]
+
+
+class _Strict(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", strict=True)
+
+
+class DataTable(_Strict):
+    source: str = "hadcrut5"
+    values: list[float] | None = None
+    windows: list[pydantic.conlist(int, min_length=2, max_length=2)] | None = None  # type: ignore[valid-type]
+    upticks: bool = False
+    time: Column | list[Column] | None = None
+    value: Column | list[Column] | None = None
+    by: Column | list[Column] | None = None
+    where: dict[str, Any] | None = None
+    start: int | None = None
+    end: int | None = None
+    sheet: Column | None = None
+    missing: str | float | list[str | float] | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    encoding: str | None = None
+    repeats: str | None = None
+    chunks: int | str | None = None
+
+
+class Scenario(_Strict):
+    title: str = ""
+    description: str = ""
+    run: Analysis
+    data: DataTable = DataTable()
+    settings: dict[str, Any] = {}
+
+
+class Outcome(NamedTuple):
+    result: xr.Dataset
+    data: xr.DataArray | None
+
+
+def bundled() -> dict[str, str]:
+    """The text of each scenario that ships with the package."""
+    found = sorted(files("trendscan.scenarios").iterdir(), key=lambda file: file.name)
+    return {
+        file.name.removesuffix(".toml"): file.read_text("utf-8")
+        for file in found
+        if file.name.endswith(".toml")
+    }
+
+
+def parse(text: str) -> Scenario:
+    try:
+        return Scenario.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"it is not valid TOML: {error}.") from None
+    except pydantic.ValidationError as error:
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        fault = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        inner = fault["loc"][0] == "data" and len(fault["loc"]) > 1
+        key = str(fault["loc"][inner])
+        if fault["type"] == "extra_forbidden":
+            keys = (DataTable if inner else Scenario).model_fields
+            raise InputError(f"the key {key!r} is unknown; {suggestion(key, keys)}") from None
+        found = "missing" if fault["type"] == "missing" else repr(fault["input"])
+        raise InputError(f"the key {key!r} is {found}; {fault['msg'].lower()}.") from None
+
+
+class Study:
+    """A scenario that has been found and checked, but whose data have not been read."""
+
+    def __init__(self, name: str | Path, data: str | Path | None = None) -> None:
+        self.path, self.earlier = Path(name).expanduser(), {}
+        try:
+            self.text = self._text(str(name))
+            self.scenario = parse(self.text)
+            self._check_settings()
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        table = self.scenario.data
+        source = (
+            table.source
+            if table.source in BUNDLED
+            else str(self.path.parent / Path(table.source).expanduser())
+        )
+        options = table.model_dump(exclude={"source", "values", "windows", "upticks"})
+        self.input = Input(str(data or source), options)
+
+    def _text(self, name: str) -> str:
+        shipped = bundled()
+        if name in shipped:
+            return shipped[name]
+        if not self.path.is_file():
+            raise InputError(
+                f"there is no such file or bundled scenario; {suggestion(name, shipped)}"
+            )
+        if self.path.suffix.lower() in (".nc", ".json"):
+            self.earlier = open_result(self.path).attrs
+            if "scenario" not in self.earlier:
+                raise InputError("this result was not made from a scenario, so it holds none.")
+            return str(self.earlier["scenario"])
+        if self.path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"a scenario may have {MAX_BYTES:,} bytes; put data in a file of its own."
+            )
+        try:
+            return self.path.read_text("utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"it cannot be read as UTF-8 text, which TOML requires ({error})."
+            ) from None
+
+    def _check_settings(self) -> None:
+        parameters = inspect.signature(getattr(trendscan, self.scenario.run)).parameters
+        names = [
+            name
+            for name, one in parameters.items()
+            if one.kind != one.VAR_KEYWORD and name not in ("y", "state")
+        ]
+        valid = [*names, "precision"]
+        if self.scenario.run == "sensitivity":
+            valid += [name for kind in QUESTIONS.values() for name in kind.SETTINGS]
+        for key in self.scenario.settings.keys() - set(valid):
+            raise InputError(
+                f"the setting {key!r} is unknown; {suggestion(key, dict.fromkeys(valid))}"
+            )
+        for key in names:
+            if (
+                parameters[key].default is inspect.Parameter.empty
+                and key not in self.scenario.settings
+            ):
+                raise InputError(
+                    f"{self.scenario.run} needs the setting {key!r}; add it under [settings]."
+                )
+
+    def _series(self) -> xr.DataArray:
+        table = self.scenario.data
+        if table.values is not None:
+            time = (table.start or 0) + np.arange(len(table.values))
+            vars(self.input)["series"] = xr.DataArray(table.values, {"time": time}, name="value")
+        y = self.input.series
+        if table.windows:
+            labels = xr.Variable("window", [f"{first}-{last}" for first, last in table.windows])
+            parts = [
+                y.where((y.time >= first) & (y.time < last + 1)) for first, last in table.windows
+            ]
+            y = xr.concat(parts, labels).sel(
+                time=slice(np.min(table.windows), np.max(table.windows) + 1 - 1e-9)
+            )
+        return as_upticks(y) if table.upticks else y
+
+    def run(self, drawn: bool = False, **options: Unpack[RunOptions]) -> Outcome:
+        """`drawn` adds the extras that the result's figure needs."""
+        scenario, context = self.scenario, self.input.context()
+        series = self._series() if scenario.run != "power" or scenario.data.values else None
+        settings = {key: _value(key, value, context) for key, value in scenario.settings.items()}
+        if drawn and series is not None and (series.ndim == 1 or scenario.run == "upticks"):
+            settings |= _with_extras(settings, DRAWN_EXTRAS.get(scenario.run, []))
+        read = self.input.series.attrs if self.input.was_read else {}
+        if read.get("checksum") != self.earlier.get("checksum", read.get("checksum")):
+            raise InputError(
+                f"{self.input.source} is not the file that {self.path.name} was made from: its "
+                "checksum differs; give the original with data= (--data)."
+            )
+        settings |= {
+            key: self.earlier[key] for key in ("precision",) if key in self.earlier
+        } | dict(options)
+        result = getattr(trendscan, scenario.run)(*[series] * (scenario.run != "power"), **settings)
+        described = {
+            "scenario": self.text,
+            "title": scenario.title,
+            "description": " ".join(scenario.description.split()),
+        }
+        return Outcome(result.assign_attrs(read | result.attrs | described), series)
+
+
+def _with_extras(settings: dict[str, Any], needed: list[str]) -> dict[str, Any]:
+    given = settings.get("extras", [])
+    return {"extras": [*(given if isinstance(given, list) else [given]), *needed]} if needed else {}
+
+
+def _value(key: str, value: Any, context: dict[str, Callable[..., Any]]) -> Any:
+    if isinstance(value, dict):
+        return {name: _value(key, item, context) for name, item in value.items()}
+    if isinstance(value, str) and (key in NAMESPACES or "(" in value or ":" in value):
+        return evaluate(key, value, context)
+    return value
+
+
+def run_scenario(
+    scenario: str | Path, data: str | Path | None = None, **options: Unpack[RunOptions]
+) -> xr.Dataset:
+    """Run a bundled scenario, a TOML file, or the scenario inside a saved result.
+
+    Args:
+        scenario: A bundled name, or the path of a `.toml`, `.nc` or `.json` file.
+        data: A data file to read in place of the one that the scenario names.
+        **options: See `RunOptions`.
+
+    Returns:
+        The study's result, whose attrs hold the scenario's text and the data's checksum.
+
+    Example:
+        >>> run_scenario("classic-upticks").ups.values
+        array([89, 26])
+    """
+    return Study(scenario, data).run(**options).result
