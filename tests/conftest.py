@@ -1,5 +1,15 @@
+import json
+from pathlib import Path
+
+import pytest
 from hypothesis import settings
 
 # Seeded and quick: most of a test's time is compilation, which deadlines would count.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def golden():
+    """Other tools' outputs, by file name."""
+    return lambda name: json.loads((Path(__file__).parent / "golden" / f"{name}.json").read_text())

@@ -68,7 +68,8 @@ def upticks(
     prior: Annotated[
         Texts,
         option(
-            "A prior on p, such as 'Beta(2,2)'; repeat it for several. By default the three classic ones."
+            "A prior on p, such as 'Beta(2,2)'; repeat it for several. By default the three "
+            "classic ones."
         ),
     ] = None,
     sweep: Annotated[Text, option("The priors to sweep. By default 32 x 32 Normal priors.")] = None,
@@ -117,8 +118,10 @@ def upticks(
             seconds, count = time.perf_counter() - started, replicates if "share" in found else 1
             result = tour.joined(result, found)
             footer = (
-                f"{found.reached.size:,} priors x {count:,} replicates in {seconds:.2f} s on {result.attrs['device']}, "
-                f"with any compilation: {found.reached.size * count / seconds:,.0f} posteriors a second."
+                f"{found.reached.size:,} priors x {count:,} replicates in {seconds:.2f} s on "
+                f"{result.attrs['device']}, "
+                f"with any compilation: {found.reached.size * count / seconds:,.0f} posteriors a "
+                "second."
             )
         if animate:
             ts.animate(result, y, animate, inputs=session.inputs)
@@ -174,7 +177,8 @@ def track(
     transition: Annotated[
         Text,
         option(
-            "Such as ChangePoint or 'RandomWalk(mean, width=[0.01,0.1])'. By default a sweep of walks."
+            "Such as ChangePoint or 'RandomWalk(mean, width=[0.01,0.1])'. By default a sweep of "
+            "walks."
         ),
     ] = None,
     prior: Annotated[
@@ -235,7 +239,8 @@ def sensitivity(
     """Does the answer depend on the prior?"""
     if prior and not analysis:
         raise InputError(
-            "--prior needs --analysis: slope for a prior on the rate, upticks for one on p, or evidence."
+            "--prior needs --analysis: slope for a prior on the rate, upticks for one on p, or "
+            "evidence."
         )
     with _session(reading, writing, running) as session:
         y = session.input.series
@@ -267,7 +272,8 @@ def power(
     detector: Annotated[
         Texts,
         option(
-            "Such as MannKendall or 'BayesFactor(3)'; repeat it for several. By default BayesFactor(10)."
+            "Such as MannKendall or 'BayesFactor(3)'; repeat it for several. By default "
+            "BayesFactor(10)."
         ),
     ] = None,
     n: Annotated[str, option("The record lengths.", "--n")] = "10:150",

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -23,7 +23,10 @@ class Reading:
     file: Annotated[
         str | None,
         typer.Argument(
-            help="A table or NetCDF file, - for standard input, or hadcrut5 (the default), nile, washington-cherry or swiss-cherry.",
+            help=(
+                "A table or NetCDF file, - for standard input, or hadcrut5 (the default), nile, "
+                "washington-cherry or swiss-cherry."
+            ),
             metavar="[FILE]",
         ),
     ] = None
@@ -109,7 +112,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Spread a command's dataclass parameters into the separate options that Typer expects."""
     own = inspect.signature(command).parameters
     groups = {
-        name: inspect.signature(one.annotation).parameters
+        name: inspect.signature(cast(type, one.annotation)).parameters
         for name, one in own.items()
         if is_dataclass(one.annotation)
     }

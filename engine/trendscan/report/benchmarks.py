@@ -25,7 +25,10 @@ def summarise_bench(result: xr.Dataset) -> Summary:
         "The limit is the nearer of the two above. The error is the largest against float64."
     )
     limits = [
-        f"{name}: matrix products reach {flops / 1e9:,.0f} GFLOP/s, and memory {bandwidth / 1e9:,.0f} GB/s."
+        (
+            f"{name}: matrix products reach {flops / 1e9:,.0f} GFLOP/s, and memory "
+            f"{bandwidth / 1e9:,.0f} GB/s."
+        )
         for name, flops, bandwidth in zip(
             result.precision.values,
             result.flops_limit.values,
@@ -46,7 +49,10 @@ def summarise_comparison(result: xr.Dataset) -> Summary:
     table = row_table(
         "Throughput", columns | {"speed-up": (result.speed_up, lambda value: f"{value:.2f}x")}, 1000
     )
-    verdict = f"The new run is {float(np.exp(np.log(result.speed_up).mean())):.2f} times as fast, by geometric mean."
+    verdict = (
+        f"The new run is {float(np.exp(np.log(result.speed_up).mean())):.2f} times as fast, by "
+        "geometric mean."
+    )
     return Summary(
         "Two benchmark runs",
         verdict,

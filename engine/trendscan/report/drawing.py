@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from trendscan.errors import InputError
 from trendscan.report.wording import figure, plane, spoken
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -42,7 +43,7 @@ def value_label(result: xr.Dataset) -> str:
 
 
 def draw_data(axes: Axes, y: xr.DataArray, **options: Any) -> None:
-    style = {
+    style: dict[str, Any] = {
         "color": "0.45",
         "linewidth": 0.5,
         "marker": ".",
@@ -93,6 +94,8 @@ def draw_map(
         rasterized=True,
         **options,
     )
+    if axes.get_xscale() == "linear" and x.dtype.kind == "f":
+        axes.locator_params("x", nbins=5)  # decimals need more room than matplotlib allows them
     axes.figure.colorbar(mesh, ax=axes, label=text(label), extend=extend)
     return x, y
 
@@ -114,3 +117,8 @@ def draw_sweep(
     )
     axes.set_ylabel(text(label))
     return (x,)
+
+
+def needs(result: xr.Dataset, name: str, extra: str) -> None:
+    if name not in result:
+        raise InputError(f"this figure needs the extra {extra!r}; run the analysis again with it.")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from trendscan.errors import InputError
 from trendscan.io.atomic import PathLike, replacing
-from trendscan.report import series_figures, sweep_figures
+from trendscan.report import fit_figures, sweep_figures, track_figure, upticks_figures
 from trendscan.report.drawing import COLOURS, STYLE, canvas, draw_data, text, value_label
 from trendscan.report.wording import settings_of, spaced, when
 from trendscan.spec import choice
@@ -21,11 +21,11 @@ from trendscan.studies.series import Batch
 FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff", ".eps")
 MAX_FRAMES = 240
 FIGURES: dict[str, Callable[[xr.Dataset, xr.DataArray | None], Figure]] = {
-    "analyse": series_figures.fit_figure,
-    "compare": series_figures.fit_figure,
-    "forecast": series_figures.fit_figure,
-    "upticks": series_figures.upticks_figure,
-    "track": series_figures.track_figure,
+    "analyse": fit_figures.fit_figure,
+    "compare": fit_figures.fit_figure,
+    "forecast": fit_figures.fit_figure,
+    "upticks": upticks_figures.upticks_figure,
+    "track": track_figure.track_figure,
     "sensitivity": sweep_figures.sensitivity_figure,
     "evidence": sweep_figures.evidence_figure,
     "slope": sweep_figures.slope_figure,
@@ -91,7 +91,7 @@ def animate(result: xr.Dataset, y: Any, path: PathLike, *, inputs: Iterable[Path
         draw_data(axes["data"], series, color="0.85", markersize=0)
         (seen,) = axes["data"].plot([], [], color=COLOURS[-1], linewidth=1)
         axes["data"].set(xlabel="year", ylabel=value_label(result))
-        lines = series_figures.draw_beliefs(
+        lines = upticks_figures.draw_beliefs(
             axes["beliefs"], history.isel(time=-1, drop=True), result.get("p_prior")
         )
         densities = densities[spaced(len(densities), len(lines))]

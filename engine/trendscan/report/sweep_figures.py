@@ -43,6 +43,11 @@ def _panel(
     centres = draw_sweep(axes, array, label, peak(result.most_sceptical), **options)
     _mark_flips(axes, result, centres)
     axes.set_title(title)
+    if len(centres) == 2 and result.reached.any():
+        key = (
+            "Line: where the data's own conclusion flips. Star: the most sceptical prior convinced."
+        )
+        axes.figure.supxlabel(key, fontsize=8, x=0.99, horizontalalignment="right")
     return len(centres) == 1
 
 

@@ -29,7 +29,8 @@ MAX_ROWS = 1000
 METHODS = (
     "Constant, linear, hinge and step models were compared by their marginal likelihoods, after "
     "Dose and Menzel (2004), with equal prior probabilities for the models and for the change "
-    "points, each segment holding at least three values. The noise was AR(1) on the real time axis, "
+    "points, each segment holding at least three values. The noise was AR(1) on the real time "
+    "axis, "
     "with its correlation integrated over Uniform(0, 1). The level had a flat prior, the variance "
     "1/variance, and the other coefficients a Zellner-Siow prior of scale 0.354. The Bayes factor "
     "for a trend is the mean of the three changing models' against the constant one; above 3 is "
@@ -76,7 +77,8 @@ def _one(result: xr.Dataset, level: str) -> Summary:
     )
     findings = [
         f"{shape}.",
-        f"The rate now, averaged over the models, is {with_interval(row, 'current_rate')} {rate}. Intervals are {level}.",
+        f"The rate now, averaged over the models, is {with_interval(row, 'current_rate')} {rate}. "
+        f"Intervals are {level}.",
         f"The verdict {'holds for every' if row['verdict_holds'] else 'changes with the'} prior "
         f"scale from {row['scale'][0]:.2g} to {row['scale'][-1]:.2g}: Bayes factors of {swept}.",
         f"The noise's memory, rho, is {with_interval(row, 'rho', lambda x: f'{x:.2f}')}. Assuming "
@@ -127,7 +129,10 @@ def _fit(row: dict[str, Any]) -> str:
         else f"there is a cycle of about {figure(row['cycle_period'], 2)} years"
     )
     chance = figure(min(row["outlier_p_value"], row["cycle_p_value"]), 2)
-    return f"Check of fit: even the best model fits poorly, as {cause} (p = {chance}). Treat the verdict with care."
+    return (
+        f"Check of fit: even the best model fits poorly, as {cause} (p = {chance}). Treat the "
+        "verdict with care."
+    )
 
 
 def _many(result: xr.Dataset) -> Summary:
@@ -138,17 +143,23 @@ def _many(result: xr.Dataset) -> Summary:
     flagged, analysed = verdict == "trend", verdict.size - count[""]
     direction = result.least_squares_slope
     findings = [
-        f"{count['inconclusive']:,} are inconclusive, and {count['no trend']:,} show evidence of no trend."
+        (
+            f"{count['inconclusive']:,} are inconclusive, and {count['no trend']:,} show evidence "
+            "of no trend."
+        )
     ]
     if count["trend"]:
         findings += [
             f"Of those with a trend, {int((flagged & (direction > 0)).sum()):,} rise overall and "
-            f"{int((flagged & (direction < 0)).sum()):,} fall. The expected share of false discoveries "
+            f"{int((flagged & (direction < 0)).sum()):,} fall. The expected share of false "
+            "discoveries "
             f"among them is {percent(result.false_discovery_share)}.",
-            f"The verdict holds at every prior scale for {int((flagged & result.verdict_holds).sum()):,} of them.",
+            "The verdict holds at every prior scale for "
+            f"{int((flagged & result.verdict_holds).sum()):,} of them.",
         ]
     findings.append(
-        f"Mann-Kendall, which ignores autocorrelation, flags {int((result.mann_kendall_p_value < 0.05).sum()):,} "
+        "Mann-Kendall, which ignores autocorrelation, flags "
+        f"{int((result.mann_kendall_p_value < 0.05).sum()):,} "
         f"at the 5% level. {int(((verdict != '') & ~result.fits).sum()):,} fail the check of fit."
     )
     if count[""]:
@@ -173,7 +184,10 @@ def _many(result: xr.Dataset) -> Summary:
     table = row_table(
         "Series, by strength of evidence", columns, MAX_ROWS if verdict.ndim == 1 else 30, order
     )
-    table.note = f"BF is the Bayes factor for a trend. Rates and Sen's slopes are in {per_year(result)}. {table.note}"
+    table.note = (
+        f"BF is the Bayes factor for a trend. Rates and Sen's slopes are in {per_year(result)}. "
+        f"{table.note}"
+    )
     methods = (
         " The expected share of false discoveries is the mean posterior probability of no trend "
         "among the flagged series, with the share of trendless series estimated from the batch."

@@ -89,7 +89,7 @@ def with_interval(row: Any, name: str, show: Any = figure) -> str:
 
 
 def spoken(name: Any) -> str:
-    return str(name).replace("_", " ")
+    return "time" if name == "at" else str(name).replace("_", " ")
 
 
 def place(array: xr.DataArray | xr.Dataset, index: dict[Any, int]) -> str:
@@ -182,9 +182,22 @@ def spec_text(described: Any) -> str:
             for key, value in described.items()
             if key not in ("kind", "y") and value is not None
         }
-        return f"{described.get('kind', '')}({', '.join(f'{key}={spec_text(value)}' for key, value in items.items())})"
+        listed = ", ".join(f"{key}={spec_text(value)}" for key, value in items.items())
+        return f"{described.get('kind', '')}({listed})"
     if not isinstance(described, list):
         return figure(described)
     if len(described) > 4 and not isinstance(described[0], list | dict):
         return f"{len(described):,} values from {figure(described[0])} to {figure(described[-1])}"
     return f"[{', '.join(map(spec_text, described[:4]))}{', ...' * (len(described) > 4)}]"
+
+
+def four_places(value: Any) -> str:
+    return "-" if np.isnan(value) else f"{value:.4f}"
+
+
+def two_places(value: Any) -> str:
+    return "-" if np.isnan(value) else f"{value:.2f}"
+
+
+def with_status(columns: dict, result: xr.Dataset) -> dict:
+    return columns if (result.status == "ok").all() else columns | {"status": (result.status, str)}

@@ -35,7 +35,7 @@ class Standing(NamedTuple):
 
     Attributes:
         conflict: The prior predictive's probability of data as unusual as these.
-        openness: Orders the priors by how readily they expect the conclusion, or an effect as large.
+        openness: Orders the priors by how readily they expect the conclusion.
     """
 
     conflict: np.ndarray

@@ -13,7 +13,7 @@ from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.runtime.progress import progress_bar
 from trendscan.spec import Domain, choice, number, numbers
 from trendscan.studies.bootstrap import Bootstrap
-from trendscan.studies.questions import PLAIN, QUESTIONS, Question
+from trendscan.studies.questions import PLAIN, QUESTIONS, Powers, Question
 from trendscan.studies.series import one_record
 from trendscan.studies.sources import Source, checked_draws
 from trendscan.studies.status import refusal, screen
@@ -87,8 +87,10 @@ def sensitivity(
     recorded |= {"threshold": threshold, "powers": powers, "frequency": frequency}
     study = Study("sensitivity", recorded, cast(RunOptions, options), batch, seed)
 
-    ask = partial(kind, runtime=study.runtime, **given)
-    question = ask(time, powers=PLAIN)
+    def ask(time: np.ndarray, powers: Powers = PLAIN) -> Question:
+        return kind(time, study.runtime, powers, **given)
+
+    question = ask(time)
     if message := refusal(screen(values[None], question.shortest, True)[0], question.shortest):
         raise InputError(message)
     bar, axis = question.bar(threshold), question.axis
@@ -99,7 +101,7 @@ def sensitivity(
         draw = partial(bootstrap.draw, len(times), seed=seed, runtime=study.runtime)
         same = np.array_equal(times, time)
         found |= _over_replicates(
-            question if same else ask(times, powers=PLAIN), draw, replicates, bar, study.runtime
+            question if same else ask(times), draw, replicates, bar, study.runtime
         )
     outputs: dict[str, tuple[Axis, ...]] = {
         name: (axis,) if a.ndim else () for name, a in found.items()

@@ -10,7 +10,7 @@ from trendscan.grid.transitions import RandomWalk
 from trendscan.studies.bootstrap import Bootstrap
 from trendscan.studies.series import Batch, sampling_step
 from trendscan.studies.sources import Trend
-from trendscan.studies.track_model import with_default_grids
+from trendscan.studies.track_grids import with_default_grids
 from trendscan.workflows.inputs import Input
 
 EXAMPLE_TREND = {"slope": 0.02, "sd": 0.1, "rho": 0.5}

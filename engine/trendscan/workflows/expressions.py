@@ -46,11 +46,8 @@ def geomspace(start: float, stop: float, num: int) -> np.ndarray:
 
 
 def _range(start: int, stop: int, step: int = 1) -> range:
-    ends = (
-        whole(name, end, -MAX_VALUES, MAX_VALUES)
-        for name, end in (("start", start), ("stop", stop))
-    )
-    return range(*ends, whole("step", step, 1, MAX_VALUES))
+    start, stop = (whole("an end of range", end, -MAX_VALUES, MAX_VALUES) for end in (start, stop))
+    return range(start, stop, whole("step", step, 1, MAX_VALUES))
 
 
 def evaluate(

@@ -109,7 +109,8 @@ class Study:
     """A scenario that has been found and checked, but whose data have not been read."""
 
     def __init__(self, name: str | Path, data: str | Path | None = None) -> None:
-        self.path, self.earlier = Path(name).expanduser(), {}
+        self.path = Path(name).expanduser()
+        self.earlier: dict[str, Any] = {}  # the attrs of a saved result that is run again
         try:
             self.text = self._text(str(name))
             self.scenario = parse(self.text)
@@ -188,11 +189,15 @@ class Study:
             )
         return as_upticks(y) if table.upticks else y
 
+    def settings(self) -> dict[str, Any]:
+        context = self.input.context()
+        return {key: _value(key, value, context) for key, value in self.scenario.settings.items()}
+
     def run(self, drawn: bool = False, **options: Unpack[RunOptions]) -> Outcome:
         """`drawn` adds the extras that the result's figure needs."""
-        scenario, context = self.scenario, self.input.context()
+        scenario = self.scenario
         series = self._series() if scenario.run != "power" or scenario.data.values else None
-        settings = {key: _value(key, value, context) for key, value in scenario.settings.items()}
+        settings = self.settings()
         if drawn and series is not None and (series.ndim == 1 or scenario.run == "upticks"):
             settings |= _with_extras(settings, DRAWN_EXTRAS.get(scenario.run, []))
         read = self.input.series.attrs if self.input.was_read else {}

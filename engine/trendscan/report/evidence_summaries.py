@@ -1,0 +1,139 @@
+"""Evidence and tracking results in words."""
+
+import numpy as np
+import xarray as xr
+
+from trendscan.report.wording import (
+    Summary,
+    Table,
+    factor,
+    figure,
+    grid_table,
+    peak,
+    percent,
+    place,
+    row_table,
+    settings_of,
+    spec_text,
+    spoken,
+    two_places,
+    when,
+    with_status,
+)
+
+EDGE = 0.05
+
+
+def _evidence_tables(title: str, result: xr.Dataset, extra: dict) -> tuple[str, list[Table]]:
+    """A sentence on the best setting, and the evidence as a table."""
+    evidence = result.log_evidence
+    if result.status.size > 1:
+        swept = [dim for dim in evidence.dims if dim not in result.status.dims]
+        columns = {"greatest ln Z": (evidence.max(swept, skipna=False), two_places)}
+        return f"Evidence for {result.status.size:,} series.", [
+            row_table(title, with_status(columns, result), 200)
+        ]
+    if evidence.size == 1:
+        return f"ln Z = {evidence.item():.3f}.", [
+            row_table(title, {"ln Z": (evidence, two_places)} | extra)
+        ] * bool(extra)
+    verdict = (
+        f"The evidence is greatest at {place(evidence, peak(evidence))}: ln Z = "
+        f"{float(evidence.max()):.2f}. "
+        f"Over {evidence.size:,} settings it falls to {float(evidence.min()):.2f}."
+    )
+    if evidence.ndim > 1:
+        return verdict, [grid_table(title, evidence, two_places)]
+    order = np.argsort(-evidence.values)[:12] if evidence.size > 45 else None
+    return verdict, [row_table(title, {"ln Z": (evidence, two_places)} | extra, 45, order)]
+
+
+def summarise_evidence(result: xr.Dataset) -> Summary:
+    settings = settings_of(result)
+    verdict, tables = _evidence_tables("ln Z", result, {})
+    moments = [
+        str(name).removesuffix("_mean") for name in result.data_vars if str(name).endswith("_mean")
+    ]
+    if moments and result.status.size == 1:
+        best = result.isel(peak(result.log_evidence))
+        rows = [
+            [spoken(n), figure(best[f"{n}_mean"], 5), figure(np.sqrt(best[f"{n}_variance"]))]
+            for n in moments
+        ]
+        tables.append(
+            Table(
+                "Posterior under the prior with the most evidence",
+                ["parameter", "mean", "sd"],
+                rows,
+            )
+        )
+    prior = (
+        spec_text(settings["prior"])
+        if settings["prior"]
+        else "the default prior, which is taken from the data"
+    )
+    methods = (
+        f"The marginal likelihood of the {settings['model']} model was found in closed form under "
+        f"{prior}, in AR(1) noise with rho = {spec_text(settings['rho'])}."
+    )
+    return Summary(f"Evidence for the {settings['model']} model", verdict, [], tables, methods)
+
+
+def summarise_track(result: xr.Dataset) -> Summary:
+    settings = settings_of(result)
+    weighed = (
+        {"probability": (result.transition_posterior, percent)}
+        if "transition_posterior" in result
+        else {}
+    )
+    verdict, tables = _evidence_tables("Evidence for each setting", result, weighed)
+    findings, edge = [], float(result.edge_mass.max())
+    if (
+        "mean_log_evidence" in result
+        and result.mean_log_evidence.size == 1 < result.log_evidence.size
+    ):
+        findings.append(
+            f"Averaged over the settings, ln Z = {result.mean_log_evidence.item():.2f}."
+        )
+    if (
+        "width" in result.dims
+        and result.log_evidence.ndim == 1 < result.width.size
+        and result.width[0] == 0
+    ):
+        moving = np.logaddexp.reduce(result.log_evidence.values[1:]) - np.log(result.width.size - 1)
+        findings.append(
+            "The Bayes factor for movement against none is "
+            f"{factor(moving - result.log_evidence.values[0])}."
+        )
+    for name in map(str, result.data_vars):
+        values = result[name].values
+        if name.startswith("best_") and values.size == 1:
+            findings.append(f"By gradient, the {spoken(name)} is {figure(values.item(), 4)}.")
+        if (
+            name.startswith(("smoothed_", "filtered_"))
+            and name.endswith("_lower")
+            and values.ndim == 1
+        ):
+            stem = name.removesuffix("_lower")
+            mean, low, high = (result[f"{stem}_{end}"].values for end in ("mean", "lower", "upper"))
+            ends = [
+                (
+                    f"{figure(mean[n])} ({figure(low[n])} to {figure(high[n])}) at "
+                    f"{when(result.time.values[n])}"
+                )
+                for n in (0, -1)
+            ]
+            findings.append(f"The {stem.replace('_', ' ', 1)} goes from {ends[0]} to {ends[1]}.")
+    advice = " Widen the grid, unless that edge is a natural bound." * (edge > EDGE)
+    findings.append(
+        f"{percent(edge)} of the probability lies in the grid's outermost cells.{advice}"
+    )
+    methods = (
+        f"The parameters of {spec_text(settings['likelihood'])} were updated on a grid, one "
+        "observation at a time, "
+        f"from the prior {spec_text(settings['prior'])}, moving by "
+        f"{spec_text(settings['transition'])} between "
+        "observations (after Mark et al. 2018). Posteriors through time are averaged over the "
+        "transition's settings, weighted by their evidence."
+    )
+    return Summary("Have the parameters moved?", verdict, findings, tables, methods)

@@ -1,0 +1,168 @@
+"""Figures of the model comparison: one series' fit, or many series' evidence."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from trendscan.report.drawing import (
+    COLOURS,
+    canvas,
+    draw_data,
+    draw_map,
+    draw_sweep,
+    needs,
+    text,
+    value_label,
+)
+from trendscan.report.wording import (
+    per_year,
+    percent,
+    settings_of,
+    spaced,
+)
+
+
+def _band(axes: Axes, result: xr.Dataset, name: str, label: str) -> None:
+    axes.fill_between(
+        result.time, result[f"{name}_lower"], result[f"{name}_upper"], alpha=0.25, linewidth=0
+    )
+    axes.plot(result.time, result[name], color=COLOURS[0], label=label)
+
+
+def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
+    """The data with the curve or the forecast; then the rate and the change point, if found."""
+    result = result.squeeze()
+    if result.probability.ndim > 1:
+        return many_figure(result) if "verdict" in result else _probability_figure(result)
+    rows = ["data"] + [name for name in ("rate", "change_point_posterior") if name in result]
+    drawn, axes = canvas(
+        [[row] for row in rows],
+        1.6 + 1.7 * len(rows),
+        sharex=True,
+        height_ratios=[2, 1, 1][: len(rows)],
+    )
+    curve = "forecast" if "forecast" in result else "fit"
+    needs(result, curve, "fit")
+    if y is not None:
+        draw_data(axes["data"], y)
+    _band(
+        axes["data"],
+        result,
+        curve,
+        f"model-averaged {curve}, with {100 * settings_of(result)['level']:g}% band",
+    )
+    axes["data"].set(ylabel=value_label(result))
+    axes["data"].legend()
+    if "rate" in axes:
+        _band(axes["rate"], result, "rate", "")
+        axes["rate"].axhline(0, color="0.5", linewidth=0.5)
+        axes["rate"].set(title="Rate of change", ylabel=text(per_year(result)))
+    if last := axes.get("change_point_posterior"):
+        joint = result.change_point_posterior * result.probability
+        for name, colour in zip(
+            joint.model.values[joint.any("change_point_grid")], COLOURS[1:], strict=False
+        ):
+            label = f"{name} ({percent(result.probability.sel(model=name))})"
+            last.fill_between(
+                joint.change_point_grid,
+                joint.sel(model=name),
+                step="mid",
+                color=colour,
+                alpha=0.7,
+                linewidth=0,
+                label=label,
+            )
+        last.set(title="Change point", ylabel="probability", ylim=(0, None))
+        last.legend()
+    axes[rows[-1]].set_xlabel("year")
+    return drawn
+
+
+def _probability_figure(result: xr.Dataset) -> Figure:
+    drawn, axes = canvas([["all"]], 4)
+    draw_sweep(axes["all"], result.probability, "probability")
+    return drawn
+
+
+def _geography(result: xr.Dataset) -> list[Any]:
+    """The names of the longitude and latitude coordinates, where there are both."""
+    found = [
+        [name for name in result.coords if str(name).lower() in names]
+        for names in (("lon", "long", "longitude"), ("lat", "latitude"))
+    ]
+    return [names[0] for names in found] if all(found) else []
+
+
+def many_figure(result: xr.Dataset) -> Figure:
+    """Maps for a grid of series, and otherwise a ranked plot, with a map of any stations."""
+    evidence, rate, flagged = (
+        result.log_trend_factor / np.log(10),
+        result.current_rate,
+        result.verdict == "trend",
+    )
+    reach = float(np.nanquantile(np.append(np.abs(rate.values), 0), 0.98)) or 1.0
+    rates: dict[str, Any] = {"cmap": "RdBu_r", "norm": Normalize(-reach, reach)}
+    where, unit = _geography(result), f"rate now, {per_year(result)}"
+    if evidence.ndim == 2:
+        order = where if set(where) == set(evidence.dims) else evidence.dims[::-1]
+        drawn, axes = canvas([["evidence"], ["rate"]], 7)
+        draw_map(
+            axes["evidence"],
+            evidence.transpose(*order),
+            "log10 Bayes factor for a trend",
+            cmap="PuOr_r",
+            vmin=-2,
+            vmax=2,
+            extend="both",
+        )
+        x, y = draw_map(axes["rate"], rate.transpose(*order), unit, extend="both", **rates)
+        across, up = np.nonzero(flagged.transpose(*order).values)
+        axes["rate"].scatter(
+            x[across], y[up], min(6, 4000 / flagged.size), "k", linewidths=0, rasterized=True
+        )
+        axes["evidence"].set(title="Evidence", facecolor="0.8")
+        axes["rate"].set(title="Current rate; dots mark a Bayes factor above 3", facecolor="0.8")
+        return drawn
+    mapped = bool(where) and evidence.ndim == 1
+    drawn, axes = canvas([["evidence", "rate"], *[["map", "map"]] * mapped], 3.8 + 4 * mapped)
+    for name, values in (("evidence", evidence), ("rate", rate)):
+        order = np.argsort(values.values, None)[: int(values.count())]
+        order = order[spaced(len(order), 2000)] if len(order) else order
+        rank, colours = (
+            np.linspace(1, int(values.count()), len(order)),
+            np.where(flagged.values.ravel()[order], COLOURS[1], "0.6"),
+        )
+        if name == "rate":
+            low, high = (
+                result[f"current_rate_{end}"].values.ravel()[order] for end in ("lower", "upper")
+            )
+            axes[name].vlines(rank, low, high, colours.tolist(), alpha=0.35, linewidth=0.8)
+        axes[name].scatter(rank, values.values.ravel()[order], 8, colours, linewidths=0)
+        axes[name].axhline(np.log10(3) * (name == "evidence"), color="0.4", linewidth=0.5)
+        axes[name].set_xlabel("series, ranked")
+    axes["evidence"].set(
+        title="Evidence; orange is a Bayes factor above 3", ylabel="log10 Bayes factor for a trend"
+    )
+    axes["rate"].set(title="Current rate, with credible intervals", ylabel=text(unit))
+    if mapped:
+        x, y = (result[name] for name in where)
+        dots = axes["map"].scatter(
+            x,
+            y,
+            np.where(flagged, 55, 18),
+            rate,
+            edgecolors=np.where(flagged, "k", "0.6").tolist(),
+            linewidths=0.6,
+            **rates,
+        )
+        drawn.colorbar(dots, ax=axes["map"], label=text(unit), extend="both")
+        aspect = 1 / max(0.2, np.cos(np.radians(float(y.mean()))))
+        axes["map"].set(
+            title="Stations; large circles have a trend", xlabel="longitude", ylabel="latitude"
+        )
+        axes["map"].set_aspect(aspect, "datalim")
+    return drawn

@@ -1,0 +1,119 @@
+"""Power studies in words."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from trendscan.report.wording import (
+    Summary,
+    Table,
+    figure,
+    percent,
+    row_table,
+    settings_of,
+    spaced,
+    spec_text,
+    spoken,
+)
+
+EXCESSIVE = 0.075  # a false-alarm rate
+
+
+def _with_error(
+    result: xr.Dataset, name: str, error: str, show: Callable[[Any], str]
+) -> tuple[xr.DataArray, Any]:
+    """A column of estimates and their errors, which travel together as complex numbers."""
+
+    def both(pair: complex) -> str:
+        return (
+            "not reached"
+            if np.isnan(pair)
+            else f"{show(pair.real)} ± {show(float(f'{pair.imag:.1g}'))}"
+        )
+
+    return result[name] + 1j * result[error], both
+
+
+def _verdict(result: xr.Dataset, target: str) -> str:
+    low, high = percent(result.power.min()), percent(result.power.max())
+    spread = f"The power is {low}." if low == high else f"Power ranges from {low} to {high}."
+    if "years_needed" not in result:
+        return spread
+    years, longest = result.years_needed, int(result.n[-1])
+    if years.isnull().all():
+        return f"No record of up to {longest} years gives {target}. {spread}"
+    low, high = figure(years.min()), figure(years.max())
+    verdict = f"{target} takes {low if low == high else f'{low} to {high}'} years"
+    if (years == result.n[0]).all():
+        verdict += " or fewer, the least tried"
+    if short := int(years.isnull().sum()):
+        verdict += f"; {short} of the {years.size} settings would need over {longest}"
+    return f"{verdict}."
+
+
+def _answers(result: xr.Dataset, target: str) -> list[Table]:
+    tables = []
+    if "years_needed" in result:
+        years = result.years_needed.fillna(result.n[-1].item())
+        then = result.false_alarm_rate.sel(n=years, method="backfill").drop_vars("n")
+        columns = {
+            "years": _with_error(result, "years_needed", "years_needed_error", figure),
+            "false alarms then": (then, percent),
+        }
+        tables.append(row_table(f"Years needed for {target}", columns, 60))
+    for name in map(str, result.data_vars):
+        if name.startswith("detectable_") and not name.endswith("_error"):
+            columns = {"size": _with_error(result, name, f"{name}_error", figure)}
+            tables.append(row_table(f"Smallest {spoken(name)} at {target}", columns, 12))
+            tables[-1].note = f"Interpolated between the swept values. {tables[-1].note}"
+    return tables
+
+
+def _rates(result: xr.Dataset) -> Table:
+    if lengths := result.sizes.get("n"):
+        result = result.isel(
+            n=spaced(lengths, int(np.clip(24 * lengths // result.power.size, 3, 8)))
+        )
+    pairs = {
+        "power": ("power", "standard_error"),
+        "false alarms": ("false_alarm_rate", "false_alarm_error"),
+        "stopped by then": ("stopped_by", "stopped_by_error"),
+        "misled by then": ("misleading_rate", "misleading_error"),
+    }
+    columns = {
+        title: _with_error(result, name, error, percent)
+        for title, (name, error) in pairs.items()
+        if name in result
+    }
+    return row_table("Power and false alarms", columns, 60)
+
+
+def summarise_power(result: xr.Dataset) -> Summary:
+    settings, alarms = settings_of(result), result.false_alarm_rate
+    target, rate = f"{100 * settings['target']:g}% power", settings["false_alarm"]
+    findings = [
+        (
+            f"Without the trend, false alarms range from {percent(alarms.min())} to "
+            f"{percent(alarms.max())}."
+        )
+    ]
+    if alarms.max() > EXCESSIVE and rate is None:
+        findings.append(
+            "Power means little at that false-alarm rate; --false-alarm 0.05 calibrates each "
+            "threshold."
+        )
+    calibration = (
+        f"Thresholds were set to a false-alarm rate of {rate} on separate draws. " if rate else ""
+    )
+    methods = (
+        f"{settings['replicates']:,} series per setting were drawn from "
+        f"{spec_text(settings['source'])} with seed {result.attrs['seed']}, and tested by "
+        f"{spec_text(settings['detector'])}. False alarms are detections in the same draws "
+        f"without the trend. {calibration}Errors are Monte Carlo standard errors."
+    )
+    tables = [*_answers(result, target), _rates(result)]
+    return Summary(
+        "How long a record would it take?", _verdict(result, target), findings, tables, methods
+    )

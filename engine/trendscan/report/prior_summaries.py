@@ -1,0 +1,186 @@
+"""Up-tick and sensitivity results in words."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from trendscan.report.wording import (
+    Summary,
+    Table,
+    figure,
+    four_places,
+    grid_table,
+    peak,
+    percent,
+    place,
+    plane,
+    row_table,
+    settings_of,
+    spec_text,
+    spoken,
+    sweep_part,
+    two_places,
+    with_status,
+)
+
+CONFLICT = 0.01
+
+
+def summarise_upticks(result: xr.Dataset) -> Summary:
+    columns = {
+        "P(p > 0.5)": (result.prob_above, four_places),
+        "P(p >= 0.5)": (1 - result.prob_below, four_places),
+        "mean": (result.posterior_mean, four_places),
+        "sd": (result.posterior_sd, four_places),
+        "ln Z": (result.log_evidence, two_places),
+    }
+    tables = [row_table("Posterior of p, the chance of a rise", with_status(columns, result), 600)]
+    if result.n.size == 1:
+        verdict = (
+            f"{result.ups.item()} rises in {result.n.item()} changes: a proportion of "
+            f"{result.proportion.item():.4f}, with standard error "
+            f"{result.standard_error.item():.4f}."
+        )
+    else:
+        verdict = (
+            f"Rises outnumber falls in {int((result.proportion > 0.5).sum()):,} of "
+            f"{result.n.size:,} series."
+        )
+        counts: dict[str, Any] = {"changes": (result.n, str), "rises": (result.ups, str)}
+        counts |= {
+            "proportion": (result.proportion, four_places),
+            "standard error": (result.standard_error, four_places),
+        }
+        tables.insert(0, row_table("Counts", counts, 200))
+    caveat = (
+        "This test treats rises as independent. Around a level or a trend they alternate, so it "
+        "is slow to convince; `trendscan analyse` gives the verdict."
+    )
+    methods = (
+        "Each value was marked as a rise or a fall on the one before, skipping gaps"
+        f"{' and ties' * (settings_of(result)['ties'] == 'drop')}. The chance p of a rise was "
+        f"updated by Bayes' rule on a grid of {int(result.cells.max())} cells. "
+    )
+    summary = Summary("Is a rise more likely than a fall?", verdict, [], tables, methods)
+    if (part := sweep_part(result)) is not None:
+        swept = summarise_sensitivity(part)
+        summary.findings += [swept.verdict, *swept.findings]
+        summary.tables += swept.tables
+        summary.methods += swept.methods
+    summary.findings.append(caveat)
+    return summary
+
+
+def summarise_sensitivity(result: xr.Dataset) -> Summary:
+    settings, reached = settings_of(result), result.reached
+    show = four_places if settings["of"] == "upticks" else two_places
+    goal = f"{result.attrs['conclusion']} above {figure(result.attrs['bar'])}"
+    count = int(reached.sum())
+    lead = "The conclusion depends on the prior" if 0 < count < reached.size else "The priors agree"
+    verdict = f"{lead}: {count:,} of {reached.size:,} reach {goal}."
+    findings = [
+        (
+            f"It ranges from {show(result.conclusion_min.item())} to "
+            f"{show(result.conclusion_max.item())}."
+        )
+    ]
+    sceptic = peak(result.most_sceptical)
+    if count and reached.size > 1:
+        findings.append(
+            f"The most sceptical prior that the data convince has {place(result, sceptic)}."
+        )
+    if "share" in result:
+        findings.append(
+            f"Over {settings['replicates']:,} bootstrap replicates, "
+            f"{int((result.share >= 0.5).sum()):,} "
+            f"priors reach it at least half the time, and {int((result.share >= 0.95).sum()):,} "
+            "at least 95% of the time."
+        )
+    findings.append(
+        f"{int((result.conflict < CONFLICT).sum()):,} priors conflict with the data (tail "
+        f"probability under {CONFLICT})."
+    )
+    if "power_scaled" in result:
+        flipped = ((result.power_scaled > result.attrs["bar"]) != reached).any("power")
+        by_prior, by_data = (
+            int(flipped.sel(component=name).sum()) for name in ("prior", "likelihood")
+        )
+        findings.append(
+            f"Powers of {' and '.join(map(figure, result.power.values))} change the answer for "
+            f"{by_prior:,} priors when applied to the prior, and for {by_data:,} when applied to "
+            "the likelihood."
+        )
+    if reached.ndim > 1:
+        if "share" in result:
+            title = "Share of replicates that reach the conclusion"
+            table = grid_table(title, result.share, lambda share: f"{share:.0%}", reached)
+        else:
+            table = grid_table(result.attrs["conclusion"], result.conclusion, show, reached)
+        tables = [table, *_flips(result, sceptic)]
+        tables[0].note = f"* the data themselves reach it. {tables[0].note}"
+    else:
+        columns = {
+            "conclusion": (result.conclusion, show),
+            "reached": (reached, figure),
+            "conflict p": (result.conflict, lambda p: figure(p, 2)),
+        }
+        tables = [
+            row_table(
+                "Priors",
+                columns
+                | (
+                    {"replicates reaching it": (result.share, percent)} if "share" in result else {}
+                ),
+            ),
+            *_flips(result, sceptic),
+        ]
+    swept = "; ".join(
+        f"{name} {spec_text(settings[name])}"
+        for name in ("model", "prior", "scale", "rho")
+        if name in settings
+    )
+    methods = (
+        f"The {settings['of']} analysis was repeated over: {swept}. Conflict is the prior "
+        "predictive probability of data as unusual as these."
+    )
+    if "share" in result:
+        methods += (
+            f" It was repeated on {settings['replicates']:,} replicates of "
+            f"{spec_text(settings['bootstrap'])} with seed "
+            f"{result.attrs['seed']}; the shares have a Monte Carlo error of at most "
+            f"{percent(result.share_error.max())}."
+        )
+    return Summary("Does the answer depend on the prior?", verdict, findings, tables, methods)
+
+
+def _flips(result: xr.Dataset, through: dict) -> list[Table]:
+    """The stretches of the first dimension in which the conclusion is reached."""
+    if not result.flips.any() or result[result.reached.dims[0]].dtype.kind not in "fiu":
+        return []
+    cut, where = plane(result.reached, through)
+    along, labels = cut.dims[0], cut[cut.dims[0]].values
+
+    def stretches(reached: np.ndarray) -> str:
+        runs = [
+            [n for n, _ in run]
+            for held, run in itertools.groupby(enumerate(reached), lambda pair: pair[1])
+            if held
+        ]
+        return (
+            ", ".join(f"{figure(labels[run[0]])} to {figure(labels[run[-1]])}" for run in runs)
+            or "nowhere"
+        )
+
+    others = cut.isel({along: 0}, drop=True)
+    words = others.copy(
+        data=np.reshape(
+            [stretches(line) for line in cut.values.reshape(len(labels), -1).T], others.shape
+        )
+    )
+    table = row_table(
+        "Where the conclusion flips", {f"reached at {spoken(along)}": (words, str)}, 7
+    )
+    table.note = f"At {where}." if where else ""
+    return [table]
