@@ -36,6 +36,10 @@ def every_analysis(**run):
     for method in ("block", "ar"):
         ts.simulate.Bootstrap(Y, method, model="linear").sample(**run)
     ts.upticks(Y, ts.priors.Beta(2, 2), extras=["posterior", "interval", "history"], **run)
+    ts.upticks(Y, extras="first_detection", **run)
+    ts.compare(Y, **run)
+    ts.check_fit(Y, **run)
+    ts.evidence(Y, "hinge", ts.priors.Conjugate(), **run)
     ts.compare(Y, extras=["change_point", "fit", "rate", "rho"], **run)
     ts.slope(Y, ts.priors.Normal(0, 1), **run)
     ts.evidence(Y, "constant", ts.priors.Box(5, 5, 2, 1), **run)
@@ -79,4 +83,5 @@ def test_kernels_lower_for_cuda(precision, monkeypatch):
         assert floats <= {program.precision}, name
         for product in re.findall(r"stablehlo\.(?:dot_general|convolution).*", text):
             assert "f32" not in product or "HIGHEST" in product, name
-    assert not declared_kernels() - {program.kernel.__name__ for program, *_ in lowered}
+    missed = declared_kernels() - {program.kernel.__name__ for program, *_ in lowered}
+    assert not missed, f"add calls that reach {missed} to every_analysis"

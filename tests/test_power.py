@@ -210,7 +210,7 @@ def test_answers_treat_each_sign_apart_and_mark_bounds():
         ({"source": Bernoulli(0.6)}, "AR"),
         ({"source": Hinge(change=1, at=2), "detector": dt.Surge()}, "needs 10"),
         ({"n": None}, "n is missing"),
-        ({"n": range(10**12)}, "n is"),
+        ({"n": range(10**30)}, "n is"),
         ({"false_alarm": 0.9}, "false_alarm is 0.9"),
         ({"replicates": 0}, "replicates is 0"),
     ],

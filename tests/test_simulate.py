@@ -19,6 +19,13 @@ def test_trend_is_stationary_ar1_around_its_line():
     assert_allclose(np.cov(y.T), 4 * 0.6 ** np.abs(TIME[:, None] - TIME), 0, 0.2)
 
 
+def test_correlation_follows_uneven_times():
+    time = np.cumsum(np.random.default_rng(0).uniform(0.2, 2, 32))
+    y = Trend(rho=0.6, gaps=pd.Series(1.0, time)).sample(32, MANY).values
+    lags = np.abs(time[:, None] - time) / np.median(np.diff(time))
+    assert_allclose(np.cov(y.T), 0.6**lags, 0, 0.05)
+
+
 def test_heavy_tails_are_student_t_with_the_same_sd():
     y = Trend(sd=2, dof=5).sample(32, MANY).values
     assert stats.kstest(y.ravel(), stats.t(5, scale=2 * np.sqrt(3 / 5)).cdf).pvalue > 1e-3
@@ -53,10 +60,12 @@ def test_rounding_and_a_records_gaps():
 @pytest.mark.parametrize("method", ["block", "ar"])
 def test_bootstrapped_rises_vary_as_in_white_noise(method):
     # Rises in n independent values have variance (n + 1) / 12; independent rises, (n - 1) / 4.
-    records = np.random.default_rng(0).normal(size=(20, 164))
-    samples = (Bootstrap(y, method, model="linear").sample(replicates=512) for y in records)
+    records = np.random.default_rng(0).normal(size=(100, 164))
+    sources = (Bootstrap(y, method, model="linear") for y in records)
+    samples = (source.sample(None, 512, seed) for seed, source in enumerate(sources))
     variance = np.mean([(np.diff(y) > 0).sum(1).var() for y in samples])
-    assert_allclose(variance, 165 / 12, 0.15)
+    # Blocks of 13 lose a share 13 / 164 of it, and one record's estimate has an sd of about 30%.
+    assert_allclose(variance, 165 / 12, 0.15 if method == "block" else 0.04)
 
 
 @pytest.mark.parametrize("trend", ["keep", "remove", -0.2])

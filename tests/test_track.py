@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import betaln, logsumexp
 
 import trendscan as ts
 from trendscan import likelihoods as lk
@@ -311,6 +311,14 @@ def test_default_grids_resolve_precise_data():
         ts.track(y, lk.GaussianErrors(errors=0.001))
 
 
+def test_default_grids_resolve_rare_events_and_a_small_stated_sd():
+    found = ts.track(np.arange(2000) < 3, lk.Bernoulli()).log_evidence
+    assert_allclose(found, betaln(4, 1998), 0, 0.05)
+    # Each value's density integrates to 1 over a uniform mean.
+    found = ts.track(Y, lk.Gaussian(sd=0.01), tr.Independent())
+    assert_allclose(found.log_evidence, -len(Y) * np.log(np.ptp(Y) + 2 * Y.std()), 0, 0.02)
+
+
 def test_default_gaussian_grids_find_small_noise_on_a_strong_trend():
     y = np.arange(100) + np.random.default_rng(3).normal(size=100)
     found = ts.track(y, lk.Gaussian(), tr.Static(), extras="filtered")
@@ -345,6 +353,7 @@ def test_impossible_and_empty_series_do_not_sink_a_batch():
         ({"prior": ts.priors.Table([1, 2])}, "shape"),
         ({"extras": "best"}, "no width"),
         ({"extras": "predictive", "outcomes": [-1]}, "outcomes is -1"),
+        ({"y": [1e200, 0], "likelihood": lk.Gaussian()}, "rescale"),
         ({"state": 3}, "state"),
     ],
 )

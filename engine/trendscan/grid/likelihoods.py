@@ -43,8 +43,10 @@ class Spread(Protocol):
     sd: float
     jump_sd: float  # from successive changes, and so blind to slow movement
     count: float  # of times, or of trials
+    total: float  # of a series' values, on average
+    noise: float  # the least scatter that the data or the likelihood's arguments suggest
     mean_error: float  # the standard error of a mean that stays still
-    moving: bool  # whether some parameter walks or drifts, which widens its posterior
+    moving: bool  # whether parameters change at every step, which widens their posterior
 
 
 class Parameter(NamedTuple):
@@ -67,8 +69,9 @@ def _even(low: float, high: float, cells: int, step: float, moving: bool) -> np.
 
 
 def _locations(data: Spread) -> np.ndarray | None:
-    step = min(2 * data.mean_error, data.jump_sd)
-    return _even(data.low - data.sd, data.high + data.sd, 127, step, data.moving)
+    low, high = data.low - data.sd, data.high + data.sd
+    resolved = _doublings(high - low, 127, 2 * data.noise) <= MOST_DOUBLINGS
+    return _even(low, high, 127, min(2 * data.mean_error, data.noise), data.moving and resolved)
 
 
 def _scales(data: Spread) -> np.ndarray | None:
@@ -83,12 +86,13 @@ def _scales(data: Spread) -> np.ndarray | None:
 def _rates(data: Spread) -> np.ndarray | None:
     low = max(data.low, 0)
     low, high = max(low - 4 * math.sqrt(low), 0), data.high + 4 * math.sqrt(max(data.high, 0) + 1)
-    step = math.sqrt(max(data.mean * data.count, 1)) / data.count
+    step = math.sqrt(max(data.mean * data.count, 4)) / data.count
     return _even(low, high, 200, step, data.moving)
 
 
 def _chances(data: Spread) -> np.ndarray | None:
-    return _even(0, 1, 100, 0.5 / math.sqrt(data.count), data.moving)
+    variance = data.total * (1 - data.total / data.count) if data.count > 200 else 0
+    return _even(0, 1, 100, math.sqrt(max(variance, 4)) / data.count, data.moving)
 
 
 def _memories(data: Spread) -> np.ndarray | None:

@@ -80,11 +80,11 @@ def every_change(
         def from_here(predicted: Belief, updated: Belief, step: Step) -> tuple[Array, Array]:
             return totals(times(lane.prior, updated.mass), updated.log_scale)
 
-        before, old = lane.forward(log_prior, watch=lambda ahead, *_: totals(*ahead)).records
-        _, best_case, (after, new), _ = lane.backward(watch=from_here)
+        before, earlier = lane.forward(log_prior, watch=lambda ahead, *_: totals(*ahead)).records
+        _, best_case, (after, later), _ = lane.backward(watch=from_here)
         return {
             "log_evidence": before + after,
-            "edge": jnp.maximum(old.at[0].set(0), new),
+            "edge": jnp.maximum(earlier.at[0].set(0), later),
             "best_case": best_case,
         }
 

@@ -25,12 +25,14 @@ def stream_key(seed: int, stream: int) -> np.ndarray:
 
 
 def autoregressive(innovations: Float[Array, "time series"], first: Array, rho: Array) -> Array:
-    """x[0] = first, and x[t] = rho x[t-1] + innovations[t]."""
+    """x[0] = first, and x[t] = rho x[t-1] + innovations[t], with one rho or one per time."""
 
-    def step(previous: Array, innovation: Array) -> tuple[Array, Array]:
-        return rho * previous + innovation, previous
+    def step(previous: Array, now: tuple) -> tuple[Array, Array]:
+        innovation, own = now
+        return (rho if own is None else own) * previous + innovation, previous
 
-    return jax.lax.scan(step, first, jnp.roll(innovations, -1, 0), unroll=4)[1]
+    steps = (jnp.roll(innovations, -1, 0), jnp.roll(rho, -1, 0) if rho.ndim else None)
+    return jax.lax.scan(step, first, steps, unroll=4)[1]
 
 
 class Process(Spec, ABC):
@@ -57,6 +59,7 @@ class Curve(Process):
     """A line, with a hinge or a step, in AR(1) noise of marginal sd `sd`."""
 
     time: Any  # since the start
+    lags: Any  # steps since the time before; None if they are all 1
     heavy: bool = static()
 
     def shocks(self, key: Array, length: int) -> Array:
@@ -71,6 +74,9 @@ class Curve(Process):
             radius = jnp.expm1(-2 / setting["dof"] * jnp.log1p(-shocks[:, 0]))
             shocks = jnp.sqrt((setting["dof"] - 2) * radius) * jnp.cos(2 * math.pi * shocks[:, 1])
         rho, after = setting["rho"], self.time - setting.get("at", 0)
+        if self.lags is not None:
+            flipped = (rho < 0) & (jnp.round(self.lags) % 2 == 1)
+            rho = (jnp.where(flipped, -1, 1) * jnp.abs(rho) ** self.lags)[:, None]
         noise = autoregressive(shocks * jnp.sqrt(1 - rho**2), shocks[0], rho)
         curve = setting["level"] + setting["slope"] * self.time
         curve += setting.get("change", 0) * jnp.maximum(after, 0) + setting.get("size", 0) * (

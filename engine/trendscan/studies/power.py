@@ -18,7 +18,6 @@ from trendscan.spec import FRACTION, Domain, choices, number, numbers
 from trendscan.studies import planning
 from trendscan.studies.detectors import Custom, Detector, Setup, Test
 from trendscan.studies.records import spacing_of
-from trendscan.studies.series import sampling_step
 from trendscan.studies.sources import CALIBRATING, MEASURING, Source, checked_draws
 from trendscan.studies.study import Study
 from trendscan.studies.sweeps import Axis, Family
@@ -77,7 +76,7 @@ def power(
     n = source.own_length() if n is None else n
     if n is None:
         raise InputError("n is missing; give the record length, or a range of them.")
-    if isinstance(n, range) and len(n) > MAX_LENGTH:
+    if isinstance(n, range) and n[MAX_LENGTH:]:
         n = [n[0], n[-1]]  # refused below, without being listed
     lengths = np.unique(numbers("n", n, LENGTH)).astype(int)
     replicates, seed = checked_draws(replicates, seed)
@@ -175,7 +174,7 @@ class _Simulation:
         self.counts, self.time, self.step = (
             np.cumsum(observed)[lengths - 1],
             time[observed] * 1.0,
-            sampling_step(time),
+            source.step(time),
         )
 
     def check_lengths(self, detector: Detector) -> None:

@@ -46,6 +46,10 @@ class Source(Spec, ABC):
     def timeline(self, n: int) -> Timeline:
         return Timeline(np.arange(n), np.ones(n, bool))
 
+    def step(self, time: np.ndarray) -> float:
+        """The wait across which the noise's correlation is rho."""
+        return sampling_step(time)
+
     def own_length(self) -> int | None:
         return None
 
@@ -128,8 +132,13 @@ class NoisyCurve(Source):
             continued(record.time, n, sampling_step(record.time)), np.resize(record.observed, n)
         )
 
+    def step(self, time: np.ndarray) -> float:
+        return 1.0 if self.gaps is None else sampling_step(self.gaps.time)
+
     def process(self, time: np.ndarray) -> draws.Process:
-        return draws.Curve((time - time[0]) * 1.0, self.dof is not None)
+        lags = np.diff(time, prepend=time[0]) / self.step(time)
+        even = np.allclose(lags[lags > 0], 1)
+        return draws.Curve((time - time[0]) * 1.0, None if even else lags, self.dof is not None)
 
     def null(self, settings: Arrays) -> Arrays:
         effects = ("slope", "change", "size", "at")

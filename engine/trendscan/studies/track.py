@@ -19,12 +19,8 @@ from trendscan.studies.series import Batch, sampling_step
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, cross
-from trendscan.studies.track_model import (
-    Motion,
-    checked_likelihood,
-    joint_priors,
-    with_default_grids,
-)
+from trendscan.studies.track_grids import checked_likelihood, with_default_grids
+from trendscan.studies.track_model import Motion, joint_priors
 from trendscan.studies.track_state import Past
 from trendscan.studies.tracker import Tracker, log_sum
 

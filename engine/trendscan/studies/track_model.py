@@ -1,18 +1,16 @@
-"""Checks `track`'s likelihood, prior and transition, and lays them out for the kernels."""
+"""Checks `track`'s prior and transition, and lays them out for the kernels."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from trendscan.errors import InputError
 from trendscan.grid.cells import cells_around
-from trendscan.grid.likelihoods import SCALE, Binomial, Custom, Likelihood
+from trendscan.grid.likelihoods import SCALE, Likelihood
 from trendscan.grid.priors import Jeffreys, PowerLaw, Prior, Table, Uniform
 from trendscan.grid.transitions import (
     NARROW,
@@ -24,108 +22,12 @@ from trendscan.grid.transitions import (
     Transition,
 )
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.runtime.user_function import UserFunction
 from trendscan.spec import choice
 from trendscan.studies.masses import log_masses
-from trendscan.studies.series import Batch
 from trendscan.studies.sweeps import Axis, Family, Sweep, cross, positions
 
-MAX_CELLS = 2**24
 REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 24])  # cells; beyond them a full matrix is quicker
 SHARING = 4  # settings in a tile, which share each likelihood
-
-
-def checked_likelihood(likelihood: Any) -> Likelihood:
-    if not isinstance(likelihood, Likelihood):
-        raise InputError(
-            f"likelihood is {likelihood!r}; give one from ts.likelihoods, such as Gaussian()."
-        )
-    if not isinstance(likelihood, Custom):
-        return likelihood
-    function, grids = likelihood.function, likelihood.grids()
-
-    def probe() -> Any:
-        mesh = jnp.ix_(*(jnp.ones(len(grid)) for grid in grids.values()))
-        found = function(jnp.ones(()), **dict(zip(grids, mesh, strict=True)))
-        return jnp.broadcast_to(found, tuple(map(len, grids.values())))
-
-    rule = f"Custom's function must take (value, {', '.join(grids)}) and use jax.numpy on each cell"
-    return likelihood.replaced(function=UserFunction.of(function, probe, rule))
-
-
-def with_default_grids(
-    likelihood: Likelihood, batch: Batch, companion: np.ndarray | None, transition: Any
-) -> Likelihood:
-    nodes = transition.nodes() if isinstance(transition, Transition) else ()
-    moving = any(hasattr(node, "target") for node in nodes)
-    data: Any = _Spread(batch, likelihood, companion, moving)
-    grids = likelihood.grids()
-    for name in (name for name, grid in grids.items() if grid is None):
-        grids[name] = grid = likelihood.PARAMETERS[name].default_grid(data)
-        if grid is None:
-            raise InputError(
-                f"y pins {name} down more finely than a default grid resolves; give "
-                f"{likelihood.named(name)} as a grid around the values of interest."
-            )
-        if not (np.isfinite(grid).all() and (np.diff(grid) > 0).all()):
-            raise InputError(
-                f"y is constant or too short to suggest a grid; give {likelihood.named(name)}."
-            )
-    if (cells := math.prod(map(len, grids.values()))) > MAX_CELLS:
-        raise InputError(
-            f"the grids have {cells:,} cells in all; give coarser ones, up to {MAX_CELLS:,}."
-        )
-    return likelihood.with_grids(grids)
-
-
-class _Spread:
-    """The batch's `Spread`. The data are read only if a default grid asks about them."""
-
-    def __init__(
-        self, batch: Batch, likelihood: Likelihood, companion: np.ndarray | None, moving: bool
-    ) -> None:
-        self._batch, self._likelihood, self._companion = batch, likelihood, companion
-        self.moving, self.count = moving, len(batch.time)
-        if companion is not None and isinstance(likelihood, Binomial):
-            self.count = max(1, np.nansum(companion, 1).max())
-
-    @property
-    def mean_error(self) -> float:
-        error, errors = self.sd / math.sqrt(self.count), self._companion
-        if errors is None or not (errors > 0).any():
-            return error
-        scatter = self._likelihood.grids().get("sd")
-        if scatter is None or len(scatter) > 1:
-            return error
-        variance = np.where(errors > 0, errors**2 + scatter**2, np.inf)
-        return min(error, (1 / variance).sum(1).max() ** -0.5)
-
-    def __getattr__(self, name: str) -> float:
-        return self._moments[name]
-
-    @cached_property
-    def _moments(self) -> dict[str, float]:
-        blocks = []
-        for _, rows in self._batch.blocks(2**21):
-            seen = ~np.isnan(rows)
-            if not seen.any():
-                continue
-            values, row = rows[seen], np.nonzero(seen)[0]
-            means = np.bincount(row, values)[row] / np.bincount(row)[row]
-            jumps = np.diff(values)[np.diff(row) == 0]
-            sums = (values.size, values.sum(), ((values - means) ** 2).sum(), (jumps**2).sum())
-            blocks.append((values.min(), values.max(), *sums))
-        if not blocks:
-            raise InputError("y is empty: every value is missing; give a series with values.")
-        table = np.array(blocks)
-        total, squares, jumps = table[:, 3:].sum(0) / table[:, 2].sum()
-        return {
-            "low": table[:, 0].min(),
-            "high": table[:, 1].max(),
-            "mean": total,
-            "sd": math.sqrt(squares),
-            "jump_sd": math.sqrt(jumps / 2),
-        }
 
 
 def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[Axis, np.ndarray]:
