@@ -7,7 +7,7 @@ recompile; only `static` fields are part of a compiled program.
 from collections.abc import Callable, Collection
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Real
-from typing import Any, NamedTuple, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -34,8 +34,11 @@ PERSISTENCE = Domain("a number from 0 up to, but not including, 1", lambda x: (x
 def numbers(name: str, value: Any, domain: Domain) -> np.ndarray:
     """Return `value` as a non-empty float array inside `domain`."""
     try:
+        # NumPy would read text as a number, None as NaN, and a date as a count from 1970.
+        if value is None or np.asarray(value).dtype.kind in "USMmc":
+            raise TypeError
         array = np.array(value, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} is {value!r}; give {domain.description}.") from None
     if array.size == 0:
         raise InputError(f"{name} is empty; give at least one value.")
@@ -55,11 +58,13 @@ def number(name: str, value: Any, domain: Domain) -> float:
 
 def whole(name: str, value: Any, least: int, most: int) -> int:
     """Return `value` as an integer from `least` to `most`."""
-    if not (isinstance(value, Real | np.ndarray) and np.ndim(value) == 0):
+    one: Any = value[()] if isinstance(value, np.ndarray) else value
+    is_number = isinstance(one, Real)
+    if not is_number:
         raise InputError(f"{name} is {value!r}; give one whole number.")
-    if not least <= value <= most or value % 1:  # type: ignore[operator]
+    if not least <= one <= most or one % 1:
         raise InputError(f"{name} is {value}; give a whole number from {least:,} to {most:,}.")
-    return int(value)  # type: ignore[arg-type]
+    return int(one)
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:
@@ -71,15 +76,15 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 
 def choices(name: str, values: Any, options: Collection[str]) -> tuple[str, ...]:
     """Return one or several of `options`, without repeats."""
-    listed = values if isinstance(values, Collection) and not isinstance(values, str) else [values]
+    listed = values if np.iterable(values) and not isinstance(values, str) else [values]
     return tuple(dict.fromkeys(choice(name, value, options) for value in listed))
 
 
 def sweepable(name: str, value: Any, domain: Domain) -> Any:
-    """Check a hyperparameter: a number, a sequence, or a labelled array, which is kept as it is."""
+    """Check a hyperparameter: a number, a sequence, or a labelled array, which keeps its labels."""
     array = numbers(name, value, domain)
-    if hasattr(value, "dims"):
-        return value
+    if array.ndim and hasattr(value, "coords"):
+        return value.copy(data=array)
     if array.ndim > 1:
         raise InputError(f"{name} has {array.ndim} axes; give a flat list or a DataArray.")
     return array if array.ndim else float(array)
@@ -99,10 +104,13 @@ def static(*, default: Any = MISSING, init: bool = True) -> Any:
 class Spec:
     """Subclasses are checked when they are made, but not when JAX rebuilds them."""
 
+    if TYPE_CHECKING:
+        __dataclass_fields__: ClassVar[dict[str, Any]]
+
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)
-        fixed = [item.name for item in fields(cls) if item.metadata.get("static")]  # type: ignore[arg-type]
-        leaves = [item.name for item in fields(cls) if item.name not in fixed]  # type: ignore[arg-type]
+        fixed = [item.name for item in fields(cls) if item.metadata.get("static")]
+        leaves = [item.name for item in fields(cls) if item.name not in fixed]
 
         def flatten(spec: Spec) -> tuple[list, tuple]:
             return [getattr(spec, n) for n in leaves], tuple(getattr(spec, n) for n in fixed)
@@ -115,7 +123,7 @@ class Spec:
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
     def __post_init__(self) -> None:
-        for item in fields(self):  # type: ignore[arg-type]
+        for item in fields(self):
             value, domain = getattr(self, item.name), item.metadata.get("domain")
             if domain and not (value is None and item.default is None):
                 vars(self)[item.name] = sweepable(self.named(item.name), value, domain)
@@ -126,11 +134,11 @@ class Spec:
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that would make this spec again."""
-        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}  # type: ignore[arg-type]
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
 
     def hyperparameters(self) -> dict[str, Any]:
         """The arguments that may be swept, leaving out those not given."""
-        names = (item.name for item in fields(self) if "domain" in item.metadata)  # type: ignore[arg-type]
+        names = (item.name for item in fields(self) if "domain" in item.metadata)
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def replaced(self, **changes: Any) -> Self:

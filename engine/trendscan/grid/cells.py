@@ -1,16 +1,15 @@
 """One parameter's grid."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
 
 
 class Cells(NamedTuple):
     """Each point stands for the cell between two successive edges."""
 
-    points: Float[ArrayLike, " cell"]
-    edges: Float[ArrayLike, " cell+1"]
+    points: Any  # [cell], in NumPy or JAX
+    edges: Any  # [cell + 1]
 
 
 def cells_around(points: np.ndarray) -> Cells:

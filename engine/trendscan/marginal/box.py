@@ -53,7 +53,7 @@ def completed(prior: dict[str, Any], sample: Sample) -> dict[str, Any]:
 
 
 def log_variance_integral(alpha: Array, lam: Array, dof: Array, rss: Array) -> Array:
-    """log of the mean of (2 pi v)**(-dof / 2) exp(-rss / (2 v)) over v ~ InverseGamma(alpha, lam)."""
+    """log E[(2 pi v)**(-dof / 2) exp(-rss / (2 v))] for v ~ InverseGamma(alpha, lam)."""
     gammas = jax.lax.lgamma(alpha + dof / 2) - jax.lax.lgamma(alpha)
     shrunk = (alpha + dof / 2) * jnp.log1p(rss / (2 * lam))
     return gammas - dof / 2 * jnp.log(2 * math.pi * lam) - shrunk
@@ -90,7 +90,7 @@ def box_evidence(
 
 
 def _level_quadrature(offset: Array, half: Array, dof: Array) -> tuple[Array, Array]:
-    """Points and masses of a Student-t inside offset +- half, on both sides of its highest point."""
+    """Points and masses of a Student-t inside offset +- half, on both sides of its peak."""
     peak = jnp.clip(0, offset - half, offset + half)
     scale = (dof + peak**2) / ((dof + 1) * (1 + jnp.abs(peak)))
     nodes, weights = np.polynomial.legendre.leggauss(MOMENT_NODES)

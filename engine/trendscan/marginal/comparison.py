@@ -16,8 +16,8 @@ from trendscan.special import log_sum_exp, stored
 class Nodes(NamedTuple):
     """Values of rho, in chunks that are worked through one at a time to bound memory."""
 
-    decay: Float[Array, "chunk node"]
-    log_weight: Float[Array, "chunk node"]
+    decay: Any  # [chunk, node], in NumPy or JAX
+    log_weight: Any
 
 
 class Scores(NamedTuple):
@@ -107,7 +107,7 @@ def over_cases(function: Callable[..., Any], record: Record, *per_case: Any) -> 
         return call
 
     own_times = 0 if record.time.ndim == 2 else None
-    return mapped(mapped(function, None), Record(own_times, 0, own_times, own_times))(  # type: ignore[arg-type]
+    return mapped(mapped(function, None), Record(own_times, 0, own_times, own_times))(
         record, *per_case
     )
 

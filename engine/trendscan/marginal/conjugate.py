@@ -47,7 +47,10 @@ def coefficients_of(model: str) -> list[str]:
 def _pseudo_observations(model: str, record: Record, line: Line, fits: Fits) -> list[tuple]:
     """(weight, row of the design, value), one for each orthogonal column."""
     sloped, kind, _ = MODELS[model]
-    level_row, slope_row = [1.0] + [line.centre] * sloped, [0.0, 1.0]
+    level_row: list[Any] = [1.0] + [line.centre] * sloped
+    slope_row: list[Any] = [0.0, 1.0]
+    sign: Any
+    tilt: Any
     last = []
     for change in fits.changes:
         knot, late = record.time[change.index][:, None], change.late[:, None]

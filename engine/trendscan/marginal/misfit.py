@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from trendscan.marginal.comparison import over_cases
-from trendscan.marginal.noise import Record, decay_of, edges_at, metric_of
+from trendscan.marginal.noise import Edges, Record, decay_of, edges_at, metric_of
 
 DECAYS = decay_of(np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]))
 OVERSAMPLING = 16
@@ -27,6 +27,31 @@ def _eliminate(gram: Float[Array, "column column node"], count: int) -> Array:
         return (gram - gram[:, k, None] * row).at[k].set(row)
 
     return jax.lax.fori_loop(0, count, sweep, gram)
+
+
+def _point_sums(per_edge: Array, at_ends: float = 0) -> Array:
+    padded = jnp.pad(per_edge, 1, constant_values=at_ends)
+    return padded[1:] + padded[:-1]
+
+
+def _times_precision(edges: Edges, x: Array) -> Array:
+    """Qx."""
+    return _point_sums(edges.mass, 0.5) * x - jnp.diff(jnp.pad(edges.stiffness * jnp.diff(x), 1))
+
+
+def _spike_norms(edges: Edges, design: Float[Array, "column time"]) -> Float[Array, " time"]:
+    """x'Qx for a spike at each time, less the part that `design` can mimic.
+
+    That part is large at the record's ends, where a hinge bends to meet an outlier.
+    """
+    left = whole = _point_sums(edges.mass, 0.5) + _point_sums(edges.stiffness)
+    for k in range(len(design)):
+        pull = _times_precision(edges, design[k])
+        norm = design[k] @ pull
+        inverse = jnp.where(norm > 0, 1 / norm, 0)  # a column that the model lacks is all 0
+        left -= pull**2 * inverse
+        design -= jnp.outer(design @ pull * inverse, design[k])
+    return jnp.maximum(left, 1e-6 * whole)
 
 
 def _strongest_frequencies(record: Record, signals: Array) -> Array:
@@ -66,13 +91,8 @@ def misfit(record: Record, columns: Float[Array, "series 1 column time"]) -> dic
         edges = edges_at(
             jnp.where(real[1:], jnp.diff(record.time) / record.step, jnp.inf), decay[node]
         )
-        mass = jnp.pad(edges.mass, 1, constant_values=0.5)
-        stiffness, pull = (
-            jnp.pad(edges.stiffness, 1),
-            jnp.pad(edges.stiffness * jnp.diff(residual), 1),
-        )
-        against_neighbours = (mass[1:] + mass[:-1]) * residual - jnp.diff(pull)
-        gain = against_neighbours**2 / (mass[1:] + mass[:-1] + stiffness[1:] + stiffness[:-1])
+        against_neighbours = _times_precision(edges, residual)
+        gain = against_neighbours**2 / _spike_norms(edges, real * design)
 
         def with_cycle(frequency: Array) -> Array:
             phase = frequency * record.time
@@ -82,9 +102,12 @@ def misfit(record: Record, columns: Float[Array, "series 1 column time"]) -> dic
 
         frequencies = _strongest_frequencies(record, jnp.stack([residual, against_neighbours]))
         improvement = deviance - jax.vmap(with_cycle)(frequencies)
+        # A hinge two values from an end explains a spike on either equally well. It was chosen
+        # for the outer one, so that wins the tie.
+        outwards = jnp.abs(2 * jnp.arange(len(gain)) / (record.count - 1) - 1)
         return {
             "outlier_share": gain.max() / jnp.maximum(residual @ against_neighbours, 1e-9),
-            "outlier_index": gain.argmax(),
+            "outlier_index": (gain * (1 + 1e-3 * outwards)).argmax(),
             "cycle_deviance": improvement.max(),
             "cycle_period": 2 * math.pi / frequencies[improvement.argmax()],
         }

@@ -64,7 +64,7 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
 
 
 def _posterior(
-    record: Record, nodes: Nodes, factors: dict, models: tuple[str, ...], terms: Array
+    record: Record, nodes: Nodes, factors: dict, models: tuple[str, ...], terms: Array, power: Array
 ) -> tuple[Components, Array]:
     """The thinned mixture, and each model's change points [model, change, time]."""
     log_totals = special.log_sum_exp(terms, 1)
@@ -75,7 +75,7 @@ def _posterior(
 
     def visit(carry: tuple, current: tuple[Array, Nodes]) -> tuple[tuple, None]:
         (line, rss, changes), change_points = carry
-        all_scores = comparison.score_models(record, current[1], factors, models)
+        all_scores = comparison.score_models(record, current[1], factors, models, power)
         here = chunk == current[0]
         line = jax.tree.map(
             lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line
@@ -189,7 +189,7 @@ def _bands(
 
     def design(time: Array, derivative: bool) -> list[Array]:
         """The raw columns: level, time and each change."""
-        row = [0.0, 1.0] if derivative else [1.0, time]
+        row: list[Any] = [0.0, 1.0] if derivative else [1.0, time]
         for change in parts.changes:
             offset = time - record.time[change.index]
             side = jnp.where(change.late, 1, -1)
@@ -199,7 +199,8 @@ def _bands(
 
     def summary(row: list[Array], known: Array, noise: Array) -> Array:
         level, slope = row[0], sloped * (row[1] - line.centre * row[0])
-        effect, leverage, earlier = line.slope * slope, slope**2 / line.spread, 0.0
+        effect, leverage = line.slope * slope, slope**2 / line.spread
+        earlier: Any = 0.0
         for change, raw in zip(parts.changes, row[2:], strict=True):
             earlier = (
                 raw - change.level_part * level - change.time_part * slope - change.lean * earlier
@@ -230,6 +231,7 @@ def describe_models(
     record: Record,
     nodes: Nodes,
     factors: dict[int, zellner.Factor],
+    power: Array,
     scale: Float[Array, "series setting"],
     at: Float[Array, "series setting at"],
     levels: Array,
@@ -240,13 +242,14 @@ def describe_models(
     """Kernel: `compare_models`, with the posterior of the nodes, change points and `curves`.
 
     Of `models`, which start with "constant", only those in `weighed` enter the averages.
+    `curves` need a `power` of 1.
     """
 
     def one(record: Record, nodes: Nodes, factors: dict, scale: Array, at: Array) -> dict:
-        terms, exact = comparison.log_marginals(record, nodes, factors, models)
+        terms, exact = comparison.log_marginals(record, nodes, factors, models, power)
         log_marginal = special.log_sum_exp(terms, 1)
         terms = terms[jnp.array([models.index(name) for name in weighed])]
-        parts, change_points = _posterior(record, nodes, factors, weighed, terms)
+        parts, change_points = _posterior(record, nodes, factors, weighed, terms, power)
         found = {
             "log_marginal": log_marginal - log_marginal[0],
             "exact": exact,

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from trendscan.special import stored
 
@@ -27,10 +27,10 @@ NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
 class Record(NamedTuple):
     """A series without its gaps, padded after `count` values by repeating the last."""
 
-    time: Float[Array, " time"]
-    values: Float[Array, " time"]
-    count: Int[Array, ""]
-    step: Float[Array, ""]
+    time: Any  # [time], in NumPy or JAX like the rest
+    values: Any  # [time]
+    count: Any
+    step: Any  # the median gap
 
 
 class Edges(NamedTuple):
@@ -81,7 +81,7 @@ def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:
 def node_count(count: int, spacing: int) -> int:
     """Enough nodes to hold ln BF to 1e-4, in multiples of the vector width."""
     root = math.sqrt(count)
-    return 8 * math.ceil((2.5 * root + 7, 2.5 * root + 23, 4 * root + 120)[spacing] / 8)
+    return 8 * math.ceil((2.5 * root + 7, 2.5 * root + 23, 14 * root + 64)[spacing] / 8)
 
 
 @cache
@@ -90,10 +90,14 @@ def rho_nodes(nodes: int, spacing: int) -> tuple[np.ndarray, np.ndarray]:
 
     A strong trend piles the integrand up within 1/n**2 of rho = 1, so nodes crowd there. Gaps
     shorter than the step make it rough at rho = 0 too, which the other two rules reach into.
+    Gaps of very different sizes can put a peak 2 / sqrt(n) wide anywhere in ln(decay), so the
+    clustered rule is nearly even there.
     """
     if spacing == CLUSTERED:
-        x = np.linspace(*np.arcsinh([-2 * math.log(nodes) - 4, 9]), nodes)
-        decay = np.exp(2 * np.sinh(x))
+        log_count = 2 * math.log(nodes / 14)  # above that of any series with this many nodes
+        first, last = (math.asinh((end + 1) / 6) for end in (-2 * log_count - 24, log_count + 1))
+        x = np.linspace(first, last, nodes)
+        decay = np.exp(6 * np.sinh(x) - 1)
         log_weight = np.log(decay * np.cosh(x)) - decay
         return decay, log_weight - np.logaddexp.reduce(log_weight)
     points, weights = np.polynomial.legendre.leggauss(nodes)

@@ -6,11 +6,11 @@ nearly repeats the level or the line, and cancels. So the record is folded: each
 the column on its short side, which spans the same model, and one scan runs inwards from both ends.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.noise import Metric, Record
 
@@ -92,7 +92,7 @@ class Change(NamedTuple):
     the first change's orthogonal column. `product` is its product with y; `norm`, with itself.
     """
 
-    index: Int[Array, " candidate"]  # a hinge's knot, or the first index at a step's new level
+    index: Any  # [candidate]: a hinge's knot, or the first index at a step's new level
     late: Bool[Array, " candidate"]  # the column lies after the change, not before it
     level_part: Float[Array, "candidate node"]
     time_part: Float[Array, "candidate node"]

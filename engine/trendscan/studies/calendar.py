@@ -45,9 +45,11 @@ class AnnualMeans:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         seen, starts = ~np.isnan(values), self.part_starts[self.year_starts]
-        totals = np.add.reduceat(np.where(seen, values, 0), starts, 1)
+        # Without this, rounding would tell years of 365 and 366 equal values apart.
+        origin = np.fmin.reduce(values, 1, keepdims=True)
+        totals = np.add.reduceat(np.fmax(values - origin, 0), starts, 1)  # a gap adds 0
         counts = np.add.reduceat(seen, starts, 1, dtype=int)
-        return (totals / np.where(self._complete(seen), counts, np.nan))[:, self.kept]
+        return origin + (totals / np.where(self._complete(seen), counts, np.nan))[:, self.kept]
 
 
 class Deseasonalised:

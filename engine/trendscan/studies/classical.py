@@ -8,12 +8,14 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.marginal import classical
+from trendscan.marginal.regression import EXACT_FIT
 from trendscan.runtime.execute import in_threads, run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.spec import FRACTION, choices, number
 from trendscan.studies.records import Group, over_groups
 from trendscan.studies.series import Batch
+from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
 
 MAX_KENDALL_LENGTH = 200_000
@@ -59,6 +61,7 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
             "slope_upper": slope + margin,
             "intercept": found["intercept"] * group.unit + group.level,
             "p_value": 2 * stdtr(dof, -np.abs(found["t"])),
+            "status": (1 - found["r_squared"] <= EXACT_FIT) * np.int8(Status.EXACT_FIT),
         }
 
     names = [

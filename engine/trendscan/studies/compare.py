@@ -15,6 +15,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.spec import FRACTION, PERSISTENCE, Domain, choices, number, sweepable
+from trendscan.studies.masses import require_proper
 from trendscan.studies.records import Group, over_groups, per_case
 from trendscan.studies.rho_posterior import RHO_GRID, rho_summaries
 from trendscan.studies.series import Batch
@@ -61,7 +62,8 @@ def compare(
         **options: See `RunOptions`.
 
     Returns:
-        `log_bayes_factor` (against the constant model) and `probability` over `model`, and `status`.
+        `log_bayes_factor` (against the constant model) and `probability` over `model`, and
+        `status`.
 
     Example:
         >>> import trendscan as ts
@@ -107,8 +109,14 @@ class Comparison:
         given = {} if rho is None else {"rho": sweepable("rho", rho, PERSISTENCE)}
         self.sweep = Sweep.of(given | {"scale": sweepable("scale", scale, SCALE)})
         self.levels = 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)
-        self.curves = tuple(name for name in ("fit", "rate") if name in self.extras)
+        self.curves: tuple[str, ...] = tuple(
+            name for name in ("fit", "rate") if name in self.extras
+        )
         self.at = time
+        if self.curves and tuple(powers) != (1, 1):
+            raise InputError(f"powers are {powers}, but 'fit' and 'rate' take none; drop either.")
+        columns = max(map(columns_of, self.models))
+        require_proper(powers[0], columns / (columns + 1))
 
     def plan(self) -> Plan:
         sweep, models = self.sweep.axis, Axis.over("model", self.models)
@@ -127,7 +135,7 @@ class Comparison:
         if "rho" in self.extras:
             outputs |= dict.fromkeys(("rho_mean", "rho_lower", "rho_upper"), (sweep,))
             outputs["rho_posterior"] = (sweep, Axis.over("rho_grid", RHO_GRID))
-        dtypes = {name + end: np.float64 for name in CHANGE_NAMES for end in ENDS}
+        dtypes: dict[str, type] = {name + end: np.float64 for name in CHANGE_NAMES for end in ENDS}
         return Plan(outputs, self.compute, max(map(shortest_for, self.models)), dtypes=dtypes)
 
     def compute(self, values: np.ndarray) -> Arrays:
@@ -163,12 +171,12 @@ class Comparison:
             "record": group.record_input(),
             "nodes": per_case(nodes),
             "factors": per_case(factors),
+            "power": self.powers[1],
         }
         axes = {"series": group.size, "setting": self.sweep.axis.size}
         footprint = 2 * candidates * (nodes.decay.shape[-1] + 2)
         static: dict[str, Any] = {"models": self.scored}
         if not (self.extras or self.curves):
-            inputs["power"] = self.powers[1]
             return run(
                 Job(comparison.compare_models, axes, inputs, static, footprint), self.runtime
             )
@@ -190,8 +198,9 @@ class Comparison:
             bands += (curve != "rate") * group.level[:, None, None, None]
             found |= {curve + end: bands[..., n] for n, end in enumerate(ENDS)}
         if "rho" in self.extras:
-            decay, _ = group.rho_nodes()
-            found |= rho_summaries(raw["log_nodes"][..., : len(decay)], decay, self.levels)
+            decay, log_weight = group.rho_nodes()
+            log_mass = raw["log_nodes"][..., : len(decay)]
+            found |= rho_summaries(log_mass, decay, log_weight, self.levels)
         for which, name in enumerate(
             CHANGE_NAMES[: self.changes * ("change_point" in self.extras)]
         ):

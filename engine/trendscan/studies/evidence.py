@@ -26,6 +26,7 @@ from trendscan.spec import (
     whole,
 )
 from trendscan.studies.compare import DEFAULT_MODELS
+from trendscan.studies.masses import require_proper
 from trendscan.studies.records import Group, over_groups
 from trendscan.studies.series import Batch
 from trendscan.studies.study import Plan, Study
@@ -60,7 +61,7 @@ def evidence(
     Example:
         >>> result = evidence([25.1, 25.9, 24.8, 25.6], prior=Box(25, [1, 3], 2, 1))
         >>> result.log_evidence.values.round(2)
-        array([-4.3 , -5.34])
+        array([-4.07, -5.13])
     """
     settings = {"model": model, "prior": prior, "rho": rho, "extras": extras}
     batch = Batch(y, frequency)
@@ -98,7 +99,11 @@ class Evidence:
                     f"prior is a {type(member).__name__}; give a Conjugate, or for the constant "
                     "model with rho = 0, a Box."
                 )
+            normals = len(coefficients_of(model)) / 2 * isinstance(member, Conjugate)
+            require_proper(powers[0], (1 + normals) / (1 + normals + float(np.min(member.alpha))))
         self.axis = cross(self.priors.axis, self.rhos)
+        if len(self.priors.members) > 1 and "prior" in self.rhos.dims:
+            raise InputError("rho has the dimension 'prior' of the dict of priors; rename it.")
         changes = ["change_point"] * MODELS[model][2]
         parameters = [*coefficients_of(model), *changes, "variance"] * self.moments
         self.names = ["log_evidence"] + [

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+import numpy as np
 import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.options import RunOptions
-from trendscan.spec import REAL, number
+from trendscan.spec import Domain, number
 from trendscan.studies.compare import DEFAULT_MODELS, Comparison
 from trendscan.studies.series import Batch, continued, sampling_step
 from trendscan.studies.study import Study
 
 MAX_STEPS = 100_000
+YEAR = Domain("a number on y's time axis, which for dates is in years", np.isfinite)
 
 
 def forecast(
@@ -45,7 +47,7 @@ def forecast(
     batch = Batch(y, frequency)
     study = Study("forecast", {**settings, "until": until, "frequency": frequency}, options, batch)
     last, step = batch.time[-1], sampling_step(batch.time)
-    steps = int((number("until", until, REAL) - last) / step + 1e-6)
+    steps = np.floor((number("until", until, YEAR) - last) / step + 1e-6)
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(
             f"until is {until:g}, and y ends at {last:g}; give a time from {last + step:g} "
@@ -53,5 +55,5 @@ def forecast(
         )
     comparison = Comparison(batch.time, study.runtime, **settings)
     comparison.curves = ("forecast",)
-    comparison.at = continued(batch.time[-1:], steps + 1, step)[1:]
+    comparison.at = continued(batch.time[-1:], int(steps) + 1, step)[1:]
     return study.run(comparison.plan())

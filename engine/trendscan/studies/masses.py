@@ -32,6 +32,14 @@ def log_masses(family: Family, edges: np.ndarray, runtime: Runtime) -> np.ndarra
     return np.concatenate(tables)
 
 
+def require_proper(power: float, least: float) -> None:
+    """Refuse to flatten a prior so far that its tails can no longer be normalised."""
+    if power <= least:
+        raise InputError(
+            f"the prior's power is {power:g}, which makes it improper; give one above {least:.3g}."
+        )
+
+
 def tempered(log_mass: np.ndarray, edges: np.ndarray, power: float) -> np.ndarray:
     """The priors with their densities raised to `power`, normalised again."""
     if power == 1:

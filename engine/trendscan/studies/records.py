@@ -27,7 +27,7 @@ class Group(NamedTuple):
     level: np.ndarray
     unit: np.ndarray
     columns: np.ndarray
-    spacing: int
+    spacing: Any  # one kind; in `_compact`'s ungrouped rows, a kind for each
 
     @property
     def size(self) -> int:
@@ -45,7 +45,7 @@ class Group(NamedTuple):
         """The record for a job: cut along `series`, except for what the series share."""
         time, values, count, step = self.record
         if len(time) == 1:
-            return Record(time[0], Along("series", values), count[0], step[0])  # type: ignore[arg-type]
+            return Record(time[0], Along("series", values), count[0], step[0])
         return Along("series", self.record)
 
     def rho_nodes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +64,7 @@ class Group(NamedTuple):
         width = count if count <= width else 2 ** int(math.log2(width))
         total, shape = -(-count // width) * width, (1, len(rho), -1, width)
         padded = pad(decay, total), pad(log_weight, total, noise.NEGLIGIBLE)
-        return Nodes(*(array.reshape(shape) for array in padded))  # type: ignore[arg-type]
+        return Nodes(*(array.reshape(shape) for array in padded))
 
 
 def per_case(tree: Any) -> Any:
@@ -79,7 +79,9 @@ def spacing_of(gaps: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nda
     steps = ordered / step[:, None]
     uneven = np.fmax.reduce(np.abs(steps - steps.round()), 1) > 1e-6
     spacing = np.where(uneven, noise.JITTERED, noise.WHOLE_STEPS)
-    return step, np.where(steps[:, 0] < 0.499, noise.CLUSTERED, spacing)
+    # Gaps far above the step sharpen the integrand near rho = 1, as those below it do near 0.
+    clustered = (steps[:, 0] < 0.499) | (np.fmax(steps, 0).sum(1) > 2 * counts)
+    return step, np.where(clustered, noise.CLUSTERED, spacing)
 
 
 def _compact(time: np.ndarray, values: np.ndarray, seen: np.ndarray, length: int) -> Group:
@@ -105,7 +107,7 @@ def _compact(time: np.ndarray, values: np.ndarray, seen: np.ndarray, length: int
     unit = np.maximum(packed.max(1), -packed.min(1))
     unit[unit == 0] = 1
     packed /= unit[:, None]
-    return Group(Record(times, packed, counts, step), origin, level, unit, columns, spacing)  # type: ignore[arg-type]
+    return Group(Record(times, packed, counts, step), origin, level, unit, columns, spacing)
 
 
 def groups_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Group]]:
@@ -113,7 +115,7 @@ def groups_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Group
     seen = ~np.isnan(values)
     if (seen == seen[0]).all():
         group = _compact(time, values, seen[:1], padded_length(int(seen[0].sum()), len(values)))
-        yield slice(None), group._replace(spacing=int(group.spacing[0]))  # type: ignore[index]
+        yield slice(None), group._replace(spacing=int(group.spacing[0]))
         return
     counts = np.count_nonzero(seen, 1)
     complete = counts == len(time)

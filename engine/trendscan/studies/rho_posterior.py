@@ -17,14 +17,20 @@ def _cubic_interpolation(nodes: int, at: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def rho_summaries(log_mass: np.ndarray, decay: np.ndarray, levels: np.ndarray) -> Arrays:
-    """Nodes lie about a posterior sd apart, too coarse for an interval; but log mass is smooth."""
-    order = np.argsort(-decay)
-    log_mass, decay, nodes = np.maximum(log_mass[..., order], -700), decay[order], len(decay)
+def rho_summaries(
+    log_mass: np.ndarray, decay: np.ndarray, log_weight: np.ndarray, levels: np.ndarray
+) -> Arrays:
+    """Nodes lie a posterior sd apart, too coarse for an interval, but log density is smooth."""
+    order, nodes = np.argsort(-decay), len(decay)
+    log_mass, decay = log_mass[..., order], decay[order]
     places = np.arange(nodes * SUBDIVISIONS + 1) / SUBDIVISIONS - 0.5
-    edges = np.exp(-np.exp(np.log(decay) @ _cubic_interpolation(nodes, places)))
-    edges[[0, -1]] = 0, 1
-    fine = np.exp(log_mass @ _cubic_interpolation(nodes, (places[1:] + places[:-1]) / 2))
+    decays = np.exp(np.log(decay) @ _cubic_interpolation(nodes, places))
+    decays[[0, -1]] = np.inf, 0
+    edges = np.exp(-decays)
+    log_width = np.log(np.maximum(-np.expm1(np.diff(decays)), 1e-300)) - decays[1:]
+    middles = _cubic_interpolation(nodes, (places[1:] + places[:-1]) / 2)
+    log_fine = (log_mass - log_weight[order]) @ middles + log_width
+    fine = np.exp(log_fine - log_fine.max(-1, keepdims=True))
     fine /= fine.sum(-1, keepdims=True)
     cumulative = np.concatenate([np.zeros_like(fine[..., :1]), fine.cumsum(-1)], -1)
     place = np.interp(np.linspace(0, 1, len(RHO_GRID) + 1), edges, np.arange(len(edges)))

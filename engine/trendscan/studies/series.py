@@ -172,13 +172,13 @@ def _numeric(values: Any, name: str) -> np.ndarray:
             kinds = {dtype.kind for dtype in np.atleast_1d(values.dtypes)}
             array = None if kinds & set("Mmc") else values.to_numpy(float, na_value=np.nan)
         elif isinstance(values, np.ma.MaskedArray):
-            array = values.astype(float).filled(np.nan)
+            array = np.ma.filled(values.astype(float), np.nan)
         else:
             array = np.asarray(values)
         if array is not None and array.dtype.kind not in "Mmc":
             return array if array.dtype.kind in "fiub" else array.astype(float)
         cause = "dates or complex numbers"
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         cause = f"something other than numbers ({error})"
     raise InputError(f"{name} holds {cause}; give real numbers, with NaN for a gap.")
 
@@ -186,15 +186,18 @@ def _numeric(values: Any, name: str) -> np.ndarray:
 def _as_years(index: Any, name: str) -> tuple[np.ndarray, bool]:
     """Return the times as numbers, and whether they are calendar years."""
     if index.dtype.kind in "iuf":
-        time = np.asarray(index, float if index.dtype.kind == "f" else np.int64)
+        real = index.dtype.kind == "f" or getattr(index, "hasnans", False)
+        time = np.asarray(index, float if real else np.int64)
         if not np.isfinite(time).all():
             raise InputError(f"{name} has a missing or infinite time; drop that value.")
         return time, CALENDAR_YEARS.items() <= getattr(index, "attrs", {}).items()
     index = index.to_index() if isinstance(index, xr.Variable) else index
+    if isinstance(index, pd.CategoricalIndex):
+        return _as_years(pd.Index(index.tolist()), name)
     try:
-        if isinstance(index, pd.PeriodIndex):
-            index = index.to_timestamp()
-        elif index.inferred_type in ("string", "integer", "floating"):
+        if index.inferred_type == "period":
+            index = pd.PeriodIndex(index).to_timestamp()
+        elif index.inferred_type in ("string", "integer", "floating", "mixed-integer-float"):
             as_numbers = pd.to_numeric(index, errors="coerce")
             if not as_numbers.hasnans:
                 return _as_years(as_numbers, name)

@@ -65,7 +65,7 @@ def slope(
         >>> import trendscan as ts
         >>> result = slope(ts.load("nile"), prior=ts.priors.Normal(0, [1, 5]))
         >>> result.posterior_mean.values.round(1)
-        array([-1.5, -2.7])
+        array([-1.6, -2.7])
     """
     settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
     batch = Batch(y, frequency)
@@ -76,8 +76,8 @@ def slope(
         ends = study.run(scout.plan())
         low, high = float(ends.interval_lower.min()), float(ends.interval_upper.max())
         margin = 0.05 * max(high - low, 1e-6 * abs(high))
-        ends = (low - margin, high + margin) if margin > 0 else (-1, 1)
-        analysis.display = cells_around(np.linspace(*ends, DISPLAY_CELLS))
+        low, high = (low - margin, high + margin) if margin > 0 else (-1, 1)
+        analysis.display = cells_around(np.linspace(low, high, DISPLAY_CELLS))
     return study.run(analysis.plan())
 
 
@@ -141,7 +141,7 @@ class Slope:
         }
 
     def likelihoods(self, group: Group, rho: float) -> Iterator[tuple]:
-        """Yield rows that share a grid: (rows, cells, log-likelihood, rate per grid unit, exact)."""
+        """For each shared grid: (rows, cells, log-likelihood, rate per grid unit, exact)."""
         nodes = group.nodes(np.array([rho]), group.length)
         inputs = {"record": group.record_input(), "nodes": per_case(nodes), "power": self.powers[1]}
         footprint = group.length * (4 + nodes.decay.shape[-1] * (len(group.counts) > 1))
@@ -231,7 +231,9 @@ class Slope:
 def _checked_grid(grid: Any) -> Cells:
     points = numbers("grid", grid, REAL)
     if points.ndim != 1 or not 2 <= len(points) <= 100_001 or (np.diff(points) <= 0).any():
-        raise InputError("grid must be 2 to 100,001 increasing rates.")
+        raise InputError(
+            f"grid is {np.array2string(points, threshold=6)}; give 2 to 100,001 increasing rates."
+        )
     return cells_around(points)
 
 

@@ -62,7 +62,8 @@ class Plan:
         status = screen(values, self.shortest, self.must_vary)
         usable = status == Status.OK
         everything = usable.all()
-        given = [a if everything else a[usable] for a in (values, rows)[: 1 + self.with_rows]]  # type: ignore[index]
+        arguments: tuple[Any, ...] = (values, rows) if self.with_rows else (values,)
+        given = [a if everything else a[usable] for a in arguments]
         found = self.compute(*given) if usable.any() else {}
         status[usable] = found.get("status", Status.OK)
         arrays = {"status": status}
@@ -93,7 +94,7 @@ class Study:
         for name in options:
             choice(f"an argument of {analysis}", name, [*settings, *RunOptions.__annotations__])
         self.batch = batch
-        described = json.dumps({"analysis": analysis, **settings}, default=describe)
+        described = json.dumps(_text_keys({"analysis": analysis, **settings}), default=describe)
         chosen: dict[str, Any] = dict(options)
         if (folder := chosen.get("checkpoint")) is not None:
             identity = (described, seed, chosen.get("precision", "float64"), batch and batch.digest)
@@ -172,6 +173,11 @@ def _zipped(result: xr.Dataset, swept: str, own: str) -> xr.Dataset:
     return result.isel({swept: diagonal, own: diagonal}).drop_vars(own, errors="ignore")
 
 
+def _text_keys(settings: Mapping[Any, Any]) -> dict[str, Any]:
+    """A dict of priors may have any keys, such as tuples; JSON's must be text."""
+    return {str(k): _text_keys(v) if isinstance(v, Mapping) else v for k, v in settings.items()}
+
+
 def describe(value: Any) -> Any:
     """Settings as JSON data."""
     if isinstance(value, Spec):
@@ -179,9 +185,11 @@ def describe(value: Any) -> Any:
     if isinstance(value, xr.DataArray):
         return {"dims": value.dims, "values": value.values}
     if isinstance(value, np.ndarray | np.generic):
-        return np.where(value == value, value, None).tolist()  # JSON has no NaN
-    if isinstance(value, range | set | frozenset):
-        return sorted(value)
+        return np.where(value == value, value, np.array(None)).tolist()  # JSON has no NaN
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, range):
+        return list(value)
     if hasattr(value, "describe_settings"):
         return value.describe_settings()
     return getattr(value, "__qualname__", None) or np.asarray(value).astype(str).tolist()

@@ -175,12 +175,15 @@ class RiseModel:
 
 
 def _checked_grid(grid: Any) -> np.ndarray:
-    if np.ndim(grid) == 0:
+    if not np.iterable(grid):
         cells = whole("grid", grid, 3, MAX_CELLS)
         return np.arange(cells) / (cells - 1)
     points = numbers("grid", grid, PROBABILITY)
     if points.ndim > 1 or not 2 <= len(points) <= MAX_CELLS or (np.diff(points) <= 0).any():
-        raise InputError(f"grid must be a count, or 2 to {MAX_CELLS:,} increasing points.")
+        raise InputError(
+            f"grid is {np.array2string(points, threshold=6)}; give a count, or 2 to "
+            f"{MAX_CELLS:,} increasing points."
+        )
     return points
 
 
@@ -311,9 +314,8 @@ class UpticksAnalysis:
         thresholds = spread(self.threshold, self.thresholds, self.rules)
         times = np.append(self.time[1:].astype(float), np.nan)
         first = []
-        for part in np.array_split(
-            np.arange(len(priors)), math.ceil(len(priors) * len(counts) / MAX_TABLE)
-        ):
+        parts = min(len(priors), math.ceil(len(priors) * len(counts) / MAX_TABLE))
+        for part in np.array_split(np.arange(len(priors)), parts):
             inputs = {
                 "counts": Along("state", counts),
                 "log_prior": Along("prior", self.model.log_prior(cells)[priors[part]]),
