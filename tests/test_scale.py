@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ surface(checkpoint={str(tmp_path)!r}, threads=1)
     assert 0 < len(tasks) == len(list(tmp_path.glob("*.npz"))) - 5
 
 
-def test_a_cluster_that_loses_a_worker(tmp_path, monkeypatch):
+def test_a_cluster_that_loses_a_worker(tmp_path, monkeypatch, request):
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
@@ -76,6 +77,9 @@ def test_a_cluster_that_loses_a_worker(tmp_path, monkeypatch):
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        watchdog = threading.Timer(180, client.close)  # a stuck cluster then fails the test
+        request.addfinalizer(watchdog.cancel)
+        watchdog.start()
         victims, take = [*client.run(os.getpid).values()][:1], execute._Merger.take
 
         def kill_a_worker_first(*given):

@@ -81,7 +81,8 @@ def every_change(
             return totals(times(lane.prior, updated.mass), updated.log_scale)
 
         before, earlier = lane.forward(log_prior, watch=lambda ahead, *_: totals(*ahead)).records
-        _, best_case, (after, later), _ = lane.backward(watch=from_here)
+        back = lane.backward(watch=from_here)
+        (after, later), best_case = back.records, back.best_case
         return {
             "log_evidence": before + after,
             "edge": jnp.maximum(earlier.at[0].set(0), later),
