@@ -13,7 +13,7 @@ import reference
 import trendscan as ts
 from trendscan.priors import Normal, Table, Uniform
 from trendscan.runtime.options import Runtime
-from trendscan.studies.upticks import RiseModel
+from trendscan.studies.rise_model import RiseModel
 
 GOLDEN = json.loads((Path(__file__).parent / "golden/upticks_octave.json").read_text())["cases"]
 GRID = np.arange(101) / 100

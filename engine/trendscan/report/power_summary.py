@@ -27,13 +27,13 @@ def _with_error(
     """A column of estimates and their errors, which travel together as complex numbers."""
 
     def both(pair: complex) -> str:
-        return (
-            "not reached"
-            if np.isnan(pair)
-            else f"{show(pair.real)} ± {show(float(f'{pair.imag:.1g}'))}"
-        )
+        if np.isnan(pair.real):
+            return "not reached"
+        if pair.imag < 0:
+            return f"{show(pair.real)} or less"
+        return f"{show(pair.real)} ± {show(float(f'{pair.imag:.1g}'))}"
 
-    return result[name] + 1j * result[error], both
+    return result[name] + 1j * result[error].fillna(-1), both
 
 
 def _verdict(result: xr.Dataset, target: str) -> str:

@@ -28,8 +28,9 @@ from trendscan.spec import (
     swept,
 )
 from trendscan.studies.compare import DEFAULT_MODELS, SCALE
+from trendscan.studies.rise_model import RiseModel
 from trendscan.studies.sweeps import Sweep, cross, positions
-from trendscan.studies.upticks import DIRECTIONS, TIES, UNIFORM, RiseModel
+from trendscan.studies.upticks import DIRECTIONS, TIES, UNIFORM
 
 SURGE_RHOS = np.tanh(np.linspace(-0.9, 2.2, 40))  # -0.72 to 0.98, closest where it matters most
 TRIM = Domain("a share from 0 to 0.4", lambda x: (x >= 0) & (x <= 0.4))

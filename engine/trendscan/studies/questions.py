@@ -18,11 +18,12 @@ from trendscan.spec import FRACTION, POSITIVE, Domain
 from trendscan.studies.compare import Comparison, log_trend_factor
 from trendscan.studies.evidence import Evidence, sample_of
 from trendscan.studies.records import groups_of, per_case
+from trendscan.studies.rise_model import distinct_counts
 from trendscan.studies.series import adjacent_steps
 from trendscan.studies.slope import Slope
 from trendscan.studies.status import Status, screen
 from trendscan.studies.sweeps import Axis, positions
-from trendscan.studies.upticks import UpticksAnalysis, distinct_counts
+from trendscan.studies.upticks import UpticksAnalysis
 
 Powers = tuple[float, float]
 PLAIN: Powers = (1.0, 1.0)

@@ -82,7 +82,7 @@ class Batch:
         """A number, or values with this batch's times, as [series or 1, time]."""
         if other is None:
             raise InputError(f"{name} is missing; give a number, or one for each value of y.")
-        if np.ndim(other) == 0:
+        if not np.iterable(other):
             other = np.full(len(self.time), other)
         given = Batch(other, None, name)
         fits = given.alone or given.axis.shape == self.axis.shape

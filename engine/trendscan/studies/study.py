@@ -100,7 +100,7 @@ class Study:
             identity = (described, seed, chosen.get("precision", "float64"), batch and batch.digest)
             chosen["checkpoint"] = Checkpoint(folder, fingerprint(identity))
         self.runtime = Runtime(**chosen)
-        self.attrs = {
+        self.attrs: dict[str, Any] = {
             "analysis": analysis,
             "settings": described,
             "seed": "none" if seed is None else seed,

@@ -1,40 +1,34 @@
 """Is a rise more likely than a fall?"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from trendscan.errors import InputError
 from trendscan.grid import rises
-from trendscan.grid.cells import cells_around
-from trendscan.grid.priors import Beta, Jeffreys, Prior, Uniform
+from trendscan.grid.priors import Prior, Uniform
 from trendscan.runtime.execute import run, take_rows
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.spec import (
     FRACTION,
-    PROBABILITY,
     choice,
     choices,
     number,
-    numbers,
     sweepable,
-    whole,
 )
-from trendscan.studies.masses import log_masses, tempered
+from trendscan.studies.rise_model import RiseModel, distinct_counts
 from trendscan.studies.series import Batch, adjacent_steps
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study, assembled
-from trendscan.studies.sweeps import Axis, Family, cross, positions, spread
+from trendscan.studies.sweeps import Axis, cross, positions, spread
 
 SUMMARIES = ("prob_above", "prob_below", "posterior_mean", "posterior_sd", "log_evidence")
 EXTRAS = ("posterior", "interval", "history", "first_detection")
 DIRECTIONS = ("either", "up", "down")
 TIES = ("drop", "down")
-MAX_CELLS = 1_000_001
 MAX_TABLE = 2**25  # states times priors held at once
 UNIFORM = Uniform()
 
@@ -74,7 +68,7 @@ def upticks(
     Returns:
         `n`, `ups`, `proportion`, `standard_error`, `cells` and `status` for each series, and
         `prob_above`, `prob_below` (both strict), `posterior_mean`, `posterior_sd` and
-        `log_evidence` for each series and prior.
+        `log_evidence` for each series and prior. "posterior" adds `p_posterior` and `p_prior`.
 
     Example:
         >>> result = upticks([1, 2, 3, 2, 4])
@@ -92,111 +86,12 @@ def upticks(
     }
     batch = Batch(y, frequency)
     study = Study("upticks", {**settings, "frequency": frequency}, options, batch)
-    return study.run(UpticksAnalysis(batch.time, study.runtime, **settings).plan())
-
-
-class RiseModel:
-    """Priors on p with their grids. A series' own count of changes picks its default grid."""
-
-    def __init__(self, prior: Any, grid: Any, runtime: Runtime) -> None:
-        def resolved(one: Any) -> Any:
-            return Beta(0.5, 0.5) if isinstance(one, Jeffreys) else one
-
-        prior = {k: resolved(v) for k, v in prior.items()} if isinstance(prior, dict) else prior
-        self.priors, self.runtime = Family.of("prior", resolved(prior), Prior), runtime
-        if grid is None:
-            grid = next(filter(None, (one.table_size() for one, _ in self.priors.members)), None)
-        self.fixed = None if grid is None else _checked_grid(grid)
-        self._masses: dict[int, np.ndarray] = {}
-
-    def only(self, position: int) -> "RiseModel":
-        """The model with just the prior at this position along the sweep."""
-        prior, sweep = self.priors.members[position % len(self.priors.members)]
-        values = {
-            name: all_values[position % sweep.axis.size]
-            for name, all_values in sweep.values.items()
-        }
-        return RiseModel(prior.replaced(**values), self.fixed, self.runtime)
-
-    def cells(self, changes: Any) -> np.ndarray:
-        if self.fixed is not None:
-            return np.full(np.shape(changes), len(self.fixed))
-        doublings = np.ceil(np.log2(np.maximum(changes, 500) / 500) / 2)
-        return 100 * 2 ** doublings.astype(int) + 1
-
-    def points(self, cells: int) -> np.ndarray:
-        return np.arange(cells) / (cells - 1) if self.fixed is None else self.fixed
-
-    def log_prior(self, cells: int) -> np.ndarray:
-        if cells not in self._masses:
-            edges = cells_around(self.points(cells)).edges
-            self._masses[cells] = log_masses(self.priors, edges, self.runtime)
-        return self._masses[cells]
-
-    def by_grid(self, changes: np.ndarray) -> Iterator[tuple[int, Any]]:
-        """Yield each grid's size, and which of `changes` use it."""
-        cells = self.cells(changes)
-        if cells.min() == cells.max():
-            yield int(cells[0]), slice(None)
-        else:
-            yield from ((int(size), cells == size) for size in np.unique(cells))
-
-    def summaries(
-        self,
-        counts: np.ndarray,
-        cells: int,
-        wanted: tuple[str, ...] = (),
-        level: float = 0.95,
-        powers: tuple[float, float] = (1.0, 1.0),
-    ) -> Arrays:
-        """Summaries [row, prior] for rows of (rises, falls); `powers` temper prior and data."""
-        log_prior = tempered(
-            self.log_prior(cells), cells_around(self.points(cells)).edges, powers[0]
-        )
-        inputs = {
-            "counts": Along("series", counts),
-            "log_prior": Along("prior", log_prior),
-            "points": self.points(cells),
-            "levels": np.array([1 - level, 1 + level]) / 2,
-            "power": powers[1],
-        }
-        axes = {"series": len(counts), "prior": len(log_prior)}
-        footprint = 3 * cells if wanted else 8 + cells / 32
-        widest = {"prior": 256, "series": 2**18 // cells}
-        job = Job(rises.final_summaries, axes, inputs, {"wanted": wanted}, footprint, widest)
-        return run(job, self.runtime)
-
-    def summaries_on_own_grids(self, counts: np.ndarray, **options: Any) -> Arrays:
-        groups = [
-            (rows, self.summaries(counts[rows], cells, **options))
-            for cells, rows in self.by_grid(counts.sum(1))
-        ]
-        return assembled(groups, len(counts))
-
-
-def _checked_grid(grid: Any) -> np.ndarray:
-    if not np.iterable(grid):
-        cells = whole("grid", grid, 3, MAX_CELLS)
-        return np.arange(cells) / (cells - 1)
-    points = numbers("grid", grid, PROBABILITY)
-    if points.ndim > 1 or not 2 <= len(points) <= MAX_CELLS or (np.diff(points) <= 0).any():
-        raise InputError(
-            f"grid is {np.array2string(points, threshold=6)}; give a count, or 2 to "
-            f"{MAX_CELLS:,} increasing points."
-        )
-    return points
-
-
-def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct (rises, falls) pairs, and which of them each element is."""
-    base = int(downs.max()) + 1
-    keys = ups.astype(np.int64) * base + downs
-    if keys.max() < 8 * keys.size:  # a table is quicker than sorting
-        present = np.bincount(keys.ravel()) > 0
-        distinct, inverse = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
-    else:
-        distinct, inverse = np.unique(keys, return_inverse=True)
-    return np.stack(np.divmod(distinct, base), 1), inverse.reshape(keys.shape)
+    analysis = UpticksAnalysis(batch.time, study.runtime, **settings)
+    result = study.run(analysis.plan())
+    if "posterior" in analysis.extras:
+        priors, masses = analysis.model.priors.axis, analysis.model.log_prior(analysis.finest)
+        result["p_prior"] = (*priors.dims, "p_grid"), np.exp(masses).reshape(*priors.shape, -1)
+    return result
 
 
 class UpticksAnalysis:

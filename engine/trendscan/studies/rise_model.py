@@ -1,0 +1,128 @@
+"""Priors on the chance of a rise, and their answers for any counts of rises and falls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from trendscan.errors import InputError
+from trendscan.grid import rises
+from trendscan.grid.cells import cells_around
+from trendscan.grid.priors import Beta, Jeffreys, Prior
+from trendscan.runtime.execute import run
+from trendscan.runtime.job import Along, Arrays, Job
+from trendscan.runtime.options import Runtime
+from trendscan.spec import (
+    PROBABILITY,
+    numbers,
+    whole,
+)
+from trendscan.studies.masses import log_masses, tempered
+from trendscan.studies.study import assembled
+from trendscan.studies.sweeps import Family
+
+MAX_CELLS = 1_000_001
+
+
+class RiseModel:
+    """Priors on p with their grids. A series' own count of changes picks its default grid."""
+
+    def __init__(self, prior: Any, grid: Any, runtime: Runtime) -> None:
+        def resolved(one: Any) -> Any:
+            return Beta(0.5, 0.5) if isinstance(one, Jeffreys) else one
+
+        prior = {k: resolved(v) for k, v in prior.items()} if isinstance(prior, dict) else prior
+        self.priors, self.runtime = Family.of("prior", resolved(prior), Prior), runtime
+        if grid is None:
+            grid = next(filter(None, (one.table_size() for one, _ in self.priors.members)), None)
+        self.fixed = None if grid is None else _checked_grid(grid)
+        self._masses: dict[int, np.ndarray] = {}
+
+    def only(self, position: int) -> "RiseModel":
+        """The model with just the prior at this position along the sweep."""
+        prior, sweep = self.priors.members[position % len(self.priors.members)]
+        values = {
+            name: all_values[position % sweep.axis.size]
+            for name, all_values in sweep.values.items()
+        }
+        return RiseModel(prior.replaced(**values), self.fixed, self.runtime)
+
+    def cells(self, changes: Any) -> np.ndarray:
+        if self.fixed is not None:
+            return np.full(np.shape(changes), len(self.fixed))
+        doublings = np.ceil(np.log2(np.maximum(changes, 500) / 500) / 2)
+        return 100 * 2 ** doublings.astype(int) + 1
+
+    def points(self, cells: int) -> np.ndarray:
+        return np.arange(cells) / (cells - 1) if self.fixed is None else self.fixed
+
+    def log_prior(self, cells: int) -> np.ndarray:
+        if cells not in self._masses:
+            edges = cells_around(self.points(cells)).edges
+            self._masses[cells] = log_masses(self.priors, edges, self.runtime)
+        return self._masses[cells]
+
+    def by_grid(self, changes: np.ndarray) -> Iterator[tuple[int, Any]]:
+        """Yield each grid's size, and which of `changes` use it."""
+        cells = self.cells(changes)
+        if cells.min() == cells.max():
+            yield int(cells[0]), slice(None)
+        else:
+            yield from ((int(size), cells == size) for size in np.unique(cells))
+
+    def summaries(
+        self,
+        counts: np.ndarray,
+        cells: int,
+        wanted: tuple[str, ...] = (),
+        level: float = 0.95,
+        powers: tuple[float, float] = (1.0, 1.0),
+    ) -> Arrays:
+        """Summaries [row, prior] for rows of (rises, falls); `powers` temper prior and data."""
+        log_prior = tempered(
+            self.log_prior(cells), cells_around(self.points(cells)).edges, powers[0]
+        )
+        inputs = {
+            "counts": Along("series", counts),
+            "log_prior": Along("prior", log_prior),
+            "points": self.points(cells),
+            "levels": np.array([1 - level, 1 + level]) / 2,
+            "power": powers[1],
+        }
+        axes = {"series": len(counts), "prior": len(log_prior)}
+        footprint = 3 * cells if wanted else 8 + cells / 32
+        widest = {"prior": 256, "series": 2**18 // cells}
+        job = Job(rises.final_summaries, axes, inputs, {"wanted": wanted}, footprint, widest)
+        return run(job, self.runtime)
+
+    def summaries_on_own_grids(self, counts: np.ndarray, **options: Any) -> Arrays:
+        groups = [
+            (rows, self.summaries(counts[rows], cells, **options))
+            for cells, rows in self.by_grid(counts.sum(1))
+        ]
+        return assembled(groups, len(counts))
+
+
+def _checked_grid(grid: Any) -> np.ndarray:
+    if not np.iterable(grid):
+        cells = whole("grid", grid, 3, MAX_CELLS)
+        return np.arange(cells) / (cells - 1)
+    points = numbers("grid", grid, PROBABILITY)
+    if points.ndim > 1 or not 2 <= len(points) <= MAX_CELLS or (np.diff(points) <= 0).any():
+        raise InputError(
+            f"grid is {np.array2string(points, threshold=6)}; give a count, or 2 to "
+            f"{MAX_CELLS:,} increasing points."
+        )
+    return points
+
+
+def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct (rises, falls) pairs, and which of them each element is."""
+    base = int(downs.max()) + 1
+    keys = ups.astype(np.int64) * base + downs
+    if keys.max() < 8 * keys.size:  # a table is quicker than sorting
+        present = np.bincount(keys.ravel()) > 0
+        distinct, inverse = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    else:
+        distinct, inverse = np.unique(keys, return_inverse=True)
+    return np.stack(np.divmod(distinct, base), 1), inverse.reshape(keys.shape)
