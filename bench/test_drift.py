@@ -25,7 +25,7 @@ def bayesloop_evidence(series, model, target, widths):
     found = []
     for values in series:
         study = bl.HyperStudy(silent=True)
-        study.load(values, silent=True)
+        study.load_data(values, silent=True)
         study.set(model(bl), bl.tm.GaussianRandomWalk("width", widths, target=target), silent=True)
         study.fit(evidence_only=True, silent=True)
         found.append(study.log_evidence_list)
@@ -116,7 +116,7 @@ class TestOneSeries:
     def test_bayesloop(self, timed):
         bl = pytest.importorskip("bayesloop")
         study = bl.Study(silent=True)
-        study.load((np.diff(self.values) > 0) * 1, silent=True)
+        study.load_data((np.diff(self.values) > 0) * 1, silent=True)
         study.set(bernoulli(bl), bl.tm.Static(), silent=True)
         timed("one series, upticks", lambda: study.fit(evidence_only=True, silent=True), 500)
         np.testing.assert_allclose(ts.upticks(self.values).log_evidence, study.log_evidence)

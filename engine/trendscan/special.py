@@ -34,6 +34,15 @@ def log_sum_exp(
     return jnp.log(stored(weights * jnp.exp(terms - peak)).sum(axis)) + jnp.squeeze(peak, axis)
 
 
+def running_sum(terms: Array) -> Array:
+    """`cumsum` along the first axis, which on a CPU compiles and runs quicker as a loop."""
+
+    def looped(terms: Array) -> Array:
+        return jax.lax.scan(lambda total, term: (total + term,) * 2, 0 * terms[0], terms)[1]
+
+    return jax.lax.platform_dependent(terms, cpu=looped, default=lambda a: jnp.cumsum(a, 0))
+
+
 def finite_peak(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     """The largest term, with its axes kept; 0 where subtracting it would give NaN."""
     peak = jax.lax.stop_gradient(terms.max(axis, keepdims=True))

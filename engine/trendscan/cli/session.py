@@ -67,6 +67,7 @@ class Session(ExitStack):
         cache: bool = True,
     ) -> None:
         super().__init__()
+        self.cache = cache
         self.input, self.writing, self.running = source, writing, running
         self.inputs = [source.source, *also_read] + ["/dev/stdin"] * (source.source == "-")
         check_outputs(
@@ -86,6 +87,7 @@ class Session(ExitStack):
         given = asdict(self.running)
         scheduler, workers = given.pop("scheduler"), given.pop("workers")
         self.options = {name: value for name, value in given.items() if value is not None}
+        self.options["one_off"] = self.cache
         if scheduler is not None or workers is not None:
             self.options["executor"] = self.enter_context(_client(scheduler, workers))
         return self

@@ -6,6 +6,7 @@ lengths in one pass.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -116,9 +117,8 @@ class ModelFactor(Statistic):
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         def log_factor(record: Record, factors: dict) -> Array:
-            terms, _ = comparison.log_marginals(
-                record, self.nodes, factors, ("constant", *self.models)
-            )
+            score = partial(comparison.score_models, record, factors, ("constant", *self.models), 1)
+            terms, _ = comparison.log_marginals(score, self.nodes)
             return log_sum_exp(terms[1:]) - log_sum_exp(terms[0]) - jnp.log(len(self.models))
 
         return _over_prefixes(log_factor, values, design, self.factors)

@@ -39,6 +39,9 @@ def summarise_pairs(
     The products underflow where prior and data conflict, and a very narrow posterior's variance
     cancels. Series with such a pair are done again in logarithms.
     """
+    if len(log_prior) == 1:  # nothing to share
+        lone = jax.vmap(lambda log_joint: summarise(log_joint, regions, points))
+        return {name: found[:, None] for name, found in lone(log_likelihood + log_prior).items()}
     peak = finite_peak(log_likelihood, 1)
     likelihood, prior = jnp.exp(log_likelihood - peak), jnp.exp(log_prior)
 

@@ -40,9 +40,8 @@ def first_messages(
         edge = outermost(lane.shape)
 
         def edge_share(mass: Array) -> Array:
-            plain = lane.arithmetic.plain(mass).reshape(edge.size, -1)
-            outer, whole = jnp.stack([edge, jnp.ones(edge.size)]) @ plain
-            return outer / whole
+            outer = lane.arithmetic.plain(mass.reshape(edge.size, -1)[edge.nonzero()]).sum(0)
+            return outer / lane.arithmetic.plain(lane.arithmetic.total(mass))
 
         last, best_case, _, glances = lane.backward(glance=edge_share)
         runs, padding = (n // RESCALE_EVERY for n in (len(model.time), len(model.time) - count))

@@ -50,7 +50,7 @@ def kendall_sums(values: Float[Array, "time series"]) -> tuple[Array, Array, Arr
         lambda a: a.astype(values.dtype), jax.lax.map(against_earlier, jnp.arange(length))
     )
     count, s, tied = (
-        jnp.cumsum(a, 0) for a in (1.0 - jnp.isnan(values), signs, equals * (equals + 2) / 3)
+        special.running_sum(a) for a in (1.0 - jnp.isnan(values), signs, equals * (equals + 2) / 3)
     )
     return count, s, count * (count - 1) * (2 * count + 5) / 18 - tied
 

@@ -1,6 +1,7 @@
 """The default comparison: each model's marginal likelihood at each node of rho."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -36,10 +37,10 @@ class Scores(NamedTuple):
 
 def score_models(
     record: Record,
-    nodes: Nodes,
     factors: dict[int, zellner.Factor],
     models: tuple[str, ...],
-    power: Any = 1,
+    power: Any,
+    nodes: Nodes,
 ) -> list[Scores]:
     """Score one chunk of nodes. `power` tempers the likelihood."""
     metric = metric_of(record, nodes.decay)
@@ -48,10 +49,8 @@ def score_models(
     null = line.log_marginal(line.total, record.count, power) + nodes.log_weight
 
     def score(model: str) -> Scores:
-        fits, columns = (
-            regression.fits_of(model, record, line, singles),
-            regression.columns_of(model),
-        )
+        fits = regression.fits_of(model, record, line, singles)
+        columns = regression.columns_of(model)
         if not columns:
             return Scores(jnp.ones_like(fits.rss), null, line, fits, jnp.array(False))
         unexplained = stored(jnp.where(fits.admissible[:, None], fits.rss * (1 / line.total), 1))
@@ -70,22 +69,18 @@ def over_chunks(function: Callable[[Any], Any], chunks: Any) -> Any:
     return jax.tree.map(lambda a: a[None], function(jax.tree.map(lambda a: a[0], chunks)))
 
 
-def log_marginals(
-    record: Record,
-    nodes: Nodes,
-    factors: dict[int, zellner.Factor],
-    models: tuple[str, ...],
-    power: Any = 1,
-) -> tuple[Float[Array, "model node"], Array]:
+def marginals_of(scores: list[Scores]) -> tuple[Float[Array, "model node"], Array]:
     """log p(y, node | model) up to a shared constant, and whether any model fits exactly."""
+    exact = jnp.stack([one.exact for one in scores]).any()
+    return jnp.stack([one.log_marginal for one in scores]), exact
 
-    def chunk(nodes: Nodes) -> tuple[Array, Array]:
-        scores = score_models(record, nodes, factors, models, power)
-        exact = jnp.stack([one.exact for one in scores]).any()
-        return jnp.stack([one.log_marginal for one in scores], 1), exact
 
-    terms, exact = over_chunks(chunk, nodes)
-    return terms.reshape(-1, len(models)).T, exact.any()
+def log_marginals(
+    score: Callable[[Nodes], list[Scores]], nodes: Nodes
+) -> tuple[Float[Array, "model node"], Array]:
+    """`marginals_of` every chunk's scores."""
+    terms, exact = over_chunks(lambda chunk: marginals_of(score(chunk)), nodes)
+    return terms.swapaxes(0, 1).reshape(terms.shape[1], -1), exact.any()
 
 
 def over_cases(function: Callable[..., Any], record: Record, *per_case: Any) -> Any:
@@ -96,20 +91,22 @@ def over_cases(function: Callable[..., Any], record: Record, *per_case: Any) -> 
     both axes, where one of length 1 is shared likewise.
     """
 
-    def mapped(inner: Callable[..., Any], record_axes: Any) -> Callable[..., Any]:
-        def call(record: Record, *arguments: Any) -> Any:
-            size = max(len(leaf) for leaf in jax.tree.leaves(arguments))
-            size = size if record_axes is None else len(record.values)
-            axes = jax.tree.map(lambda a: None if len(a) == 1 else 0, arguments)
-            arguments = jax.tree.map(lambda a: a[0] if len(a) == 1 else a, arguments)
-            return jax.vmap(inner, (record_axes, *axes), axis_size=size)(record, *arguments)
+    def over_settings(record: Record, arguments: Any) -> Any:
+        return _mapped(lambda arguments: function(record, *arguments), arguments)
 
-        return call
+    if record.time.ndim == 1:
+        time, values, count, step = record
+        record = Record(time[None], values, count[None], step[None])
+    return _mapped(over_settings, record, per_case)
 
-    own_times = 0 if record.time.ndim == 2 else None
-    return mapped(mapped(function, None), Record(own_times, 0, own_times, own_times))(
-        record, *per_case
-    )
+
+def _mapped(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`vmap` over first axes, sharing those of length 1. One case traces quicker without it."""
+    axes = jax.tree.map(lambda a: None if len(a) == 1 else 0, arguments)
+    arguments = jax.tree.map(lambda a: a[0] if len(a) == 1 else a, arguments)
+    if jax.tree.leaves(axes):
+        return jax.vmap(function, axes)(*arguments)
+    return jax.tree.map(lambda a: a[None], function(*arguments))
 
 
 def compare_models(
@@ -122,7 +119,7 @@ def compare_models(
     """Kernel: `log_marginal` [series, setting, model], and `exact` [series, setting]."""
 
     def one(record: Record, nodes: Nodes, factors: dict) -> dict[str, Array]:
-        terms, exact = log_marginals(record, nodes, factors, models, power)
+        terms, exact = log_marginals(partial(score_models, record, factors, models, power), nodes)
         log_marginal = log_sum_exp(terms, 1)
         return {"log_marginal": log_marginal - log_marginal[0], "exact": exact}
 

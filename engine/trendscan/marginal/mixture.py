@@ -7,10 +7,13 @@ change points and of g.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from trendscan import special
@@ -18,6 +21,7 @@ from trendscan.marginal import comparison, zellner
 from trendscan.marginal.comparison import Nodes, Scores
 from trendscan.marginal.noise import Record
 from trendscan.marginal.regression import EXACT_FIT, MODELS, Change, Line, columns_of
+from trendscan.special import running_sum
 
 COMPONENTS = 1024
 G_NODES = 48
@@ -39,7 +43,7 @@ class Components(NamedTuple):
 def _thin(probability: Float[Array, " cell"]) -> tuple[Array, Array, Array]:
     """Each component's cell, its weight, and its quantile within the cell."""
     order = jnp.arange(COMPONENTS)
-    ends = jnp.round(jnp.cumsum(probability) / probability.sum() * COMPONENTS).astype(int)
+    ends = jnp.round(running_sum(probability) / probability.sum() * COMPONENTS).astype(int)
     sizes = jnp.diff(ends, prepend=0)
     cell = (ends <= order[:, None]).sum(1)
     weight = probability[cell] / sizes[cell]
@@ -51,7 +55,7 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
     """The candidate at each component's quantile, taking one end of the record after the other."""
     size = len(scores.shares)
     order = jnp.arange(size).reshape(-1, 2).T.ravel()
-    cumulative = jnp.cumsum(scores.shares[order], 0)
+    cumulative = running_sum(scores.shares[order])
     target = within * cumulative[-1, node]
 
     def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -64,18 +68,17 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
 
 
 def _posterior(
-    record: Record, nodes: Nodes, factors: dict, models: tuple[str, ...], terms: Array, power: Array
+    score: Callable[[Nodes], list[Scores]], nodes: Nodes, terms: Array, most: int, length: int
 ) -> tuple[Components, Array]:
-    """The thinned mixture, and each model's change points [model, change, time]."""
+    """The thinned mixture, and each model's change points [model, `most` changes, `length`]."""
     log_totals = special.log_sum_exp(terms, 1)
     cell, weight, within = _thin(jnp.exp(terms - log_totals.max()).ravel())
     model, node = jnp.divmod(cell, terms.shape[1])
     chunk, node = jnp.divmod(node, nodes.decay.shape[1])
-    most = max(MODELS[name][2] for name in models)
 
     def visit(carry: tuple, current: tuple[Array, Nodes]) -> tuple[tuple, None]:
         (line, rss, changes), change_points = carry
-        all_scores = comparison.score_models(record, current[1], factors, models, power)
+        all_scores = score(current[1])
         here = chunk == current[0]
         line = jax.tree.map(
             lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line
@@ -100,9 +103,9 @@ def _posterior(
     zero = jnp.zeros_like(weight)
     absent = Change(zero.astype(int), zero.astype(bool), zero, zero, zero, zero, zero + jnp.inf)
     empty = (Line(*[zero] * len(Line._fields)), zero, (absent,) * most)
-    start = (empty, jnp.zeros((len(models), most, len(record.time)), weight.dtype))
+    start = (empty, jnp.zeros((len(terms), most, length), weight.dtype))
     chunks = (jnp.arange(len(nodes.decay)), nodes)
-    if len(nodes.decay) == 1:  # outside a loop, XLA sees that this repeats the first pass
+    if len(nodes.decay) == 1:
         (found, change_points), _ = visit(start, jax.tree.map(lambda a: a[0], chunks))
     else:
         (found, change_points), _ = jax.lax.scan(visit, start, chunks)
@@ -122,6 +125,14 @@ def _shrinkage(
     target = (jnp.arange(COMPONENTS) * GOLDEN + 0.5) % 1 * cumulative[-1]
     chosen = start + (stop - start) * (cumulative < target).sum(0) / (G_NODES - 1)
     return jax.nn.sigmoid(-chosen), (mass * jax.nn.sigmoid(-log_g)).sum(0) / cumulative[-1]
+
+
+def student_table(counts: np.ndarray) -> np.ndarray:
+    """The Student-t CDF for each count of values, at even steps of z / (|z| + 2)."""
+    from scipy.special import stdtr
+
+    squashed = np.linspace(-1, 1, TABLE_POINTS + 1) * (1 - 1e-6)
+    return stdtr(counts[:, None] - 1, 2 * squashed / (1 - np.abs(squashed)))
 
 
 def _quantiles(weight: Array, centre: Array, width: Array, levels: Array, table: Array) -> Array:
@@ -166,6 +177,7 @@ def _bands(
     parts: Components,
     models: tuple[str, ...],
     scale: Array,
+    table: Array,
     at: Array,
     levels: Array,
     curves: tuple[str, ...],
@@ -181,11 +193,6 @@ def _bands(
     unexplained = jnp.clip(parts.rss / line.total, EXACT_FIT, 1)
     lost, mean_lost = _shrinkage(unexplained, count, columns, scale)
     variance = line.total * (unexplained + lost * (1 - unexplained)) / (count - 1)
-    squashed = jnp.linspace(-1, 1, TABLE_POINTS + 1) * (1 - 1e-6)
-    tail = jnp.exp(
-        special.student_log_tail(2 * jnp.abs(squashed) / (1 - jnp.abs(squashed)), count - 1)
-    )
-    table = jnp.where(squashed < 0, tail, 1 - tail)
 
     def design(time: Array, derivative: bool) -> list[Array]:
         """The raw columns: level, time and each change."""
@@ -233,6 +240,7 @@ def describe_models(
     factors: dict[int, zellner.Factor],
     power: Array,
     scale: Float[Array, "series setting"],
+    table: Float[Array, "series setting point"] | None,
     at: Float[Array, "series setting at"],
     levels: Array,
     models: tuple[str, ...],
@@ -245,11 +253,21 @@ def describe_models(
     `curves` need a `power` of 1.
     """
 
-    def one(record: Record, nodes: Nodes, factors: dict, scale: Array, at: Array) -> dict:
-        terms, exact = comparison.log_marginals(record, nodes, factors, models, power)
-        log_marginal = special.log_sum_exp(terms, 1)
-        terms = terms[jnp.array([models.index(name) for name in weighed])]
-        parts, change_points = _posterior(record, nodes, factors, weighed, terms, power)
+    def one(
+        record: Record, nodes: Nodes, factors: dict, scale: Array, table: Any, at: Array
+    ) -> dict:
+        score = partial(comparison.score_models, record, factors, models, power)
+        only = score(jax.tree.map(lambda a: a[0], nodes)) if len(nodes.decay) == 1 else None
+        kept = [models.index(name) for name in weighed]
+
+        def score_again(chunk: Nodes) -> list[Scores]:
+            scores = only or score(chunk)
+            return [scores[number] for number in kept]
+
+        terms, exact = comparison.log_marginals(lambda chunk: only or score(chunk), nodes)
+        log_marginal, terms = special.log_sum_exp(terms, 1), terms[jnp.array(kept)]
+        most = max(MODELS[name][2] for name in weighed)
+        parts, change_points = _posterior(score_again, nodes, terms, most, len(record.time))
         found = {
             "log_marginal": log_marginal - log_marginal[0],
             "exact": exact,
@@ -257,7 +275,7 @@ def describe_models(
             "change_points": change_points,
         }
         if curves:
-            found["bands"] = _bands(record, parts, weighed, scale, at, levels, curves)
+            found["bands"] = _bands(record, parts, weighed, scale, table, at, levels, curves)
         return found
 
-    return comparison.over_cases(one, record, nodes, factors, scale, at)
+    return comparison.over_cases(one, record, nodes, factors, scale, table, at)

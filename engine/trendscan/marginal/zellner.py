@@ -100,7 +100,7 @@ def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Arra
     w = jnp.sqrt(square)
     x, later, last = 4 * jnp.where(factor.count < SHORT, w, square) - 2, factor.series[..., -1], 0.0
     for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
-        later, last = factor.series[..., term] + x * later - last, later
+        later, last = (factor.series[..., term] - last) + x * later, later
     exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
     if factor.extra_dof is not None:
         exponent += factor.extra_dof * jnp.log(w)

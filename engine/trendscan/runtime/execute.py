@@ -19,6 +19,7 @@ from trendscan.runtime.programs import Program
 from trendscan.runtime.progress import progress_bar
 
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
+SMALL_INPUT = 8192  # numbers
 
 _driver = threading.local()
 
@@ -26,7 +27,8 @@ _driver = threading.local()
 def run(job: Job, runtime: Runtime) -> Arrays:
     """Return the kernel's outputs over the whole of the job's axes."""
     tiling = Tiling(job, runtime)
-    program = Program(job.kernel, tuple(job.static.items()), runtime.precision)
+    hasty = runtime.one_off and len(tiling) <= 4 and _is_small(tiling.inputs(0))
+    program = Program(job.kernel, tuple(job.static.items()), runtime.precision, hasty)
     merger = _Merger(tiling)
     if runtime.executor is None and runtime.checkpoint is None:
         devices = find_devices(runtime.device)
@@ -49,6 +51,10 @@ def run(job: Job, runtime: Runtime) -> Arrays:
             if getattr(_driver, "abandoned", None) and _driver.abandoned.is_set():
                 raise CancelledError
     return merger.result
+
+
+def _is_small(inputs: Any) -> bool:
+    return sum(map(np.size, jax.tree.leaves(inputs))) < SMALL_INPUT
 
 
 class _Merger:

@@ -12,6 +12,7 @@ from trendscan.runtime.options import Runtime
 
 Arrays = dict[str, np.ndarray]
 Window = dict[str, slice]
+WORTH_FITTING = 32
 
 
 class Along:
@@ -73,6 +74,10 @@ class Tiling:
             self.shape[axis] = min(_padded_count(size), most, runtime.tile or most)
             room /= self.shape[axis]
         self.counts = [-(-size // self.shape[axis]) for axis, size in job.axes.items()]
+        for (axis, size), count in zip(job.axes.items(), self.counts, strict=True):
+            if len(self) >= WORTH_FITTING * count:  # so many tiles repeat this axis's padding
+                unit = max(1, self.shape[axis] // 8)
+                self.shape[axis] = min(self.shape[axis], -(-size // (count * unit)) * unit)
 
     def __len__(self) -> int:
         return math.prod(self.counts)

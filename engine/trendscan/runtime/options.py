@@ -28,6 +28,8 @@ class RunOptions(TypedDict, total=False):
         executor: A `dask.distributed.Client` that runs the tiles.
         checkpoint: A folder that keeps finished work, so that a killed study resumes.
         progress: Whether long work shows a bar when standard error is a terminal.
+        one_off: Whether this call is the only one of its kind, as on the command line. Small
+            jobs are then compiled in about half the time, and run more slowly.
     """
 
     precision: str
@@ -37,6 +39,7 @@ class RunOptions(TypedDict, total=False):
     executor: Any
     checkpoint: str | os.PathLike | None
     progress: bool
+    one_off: bool
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Runtime:
     executor: Any = None
     checkpoint: Checkpoint | None = None
     progress: bool = True
+    one_off: bool = False
 
     def __post_init__(self) -> None:
         choice("precision", self.precision, ("float64", "float32"))

@@ -36,7 +36,7 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
     if _folder is None:
         return build()
     program, structure, shapes, _ = key
-    described = (program.kernel.__module__, program.kernel.__name__, program.static)
+    described = (program.kernel.__module__, program.kernel.__name__, program.static, program.hasty)
     identity = repr((described, program.precision, structure, shapes, device, _environment()))
     if " at 0x" in identity:  # a user's function, whose source could have changed
         return build()

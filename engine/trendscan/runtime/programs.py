@@ -44,6 +44,7 @@ class Program:
     kernel: Callable[..., dict[str, Any]]
     static: tuple[tuple[str, Any], ...]
     precision: str
+    hasty: bool = False  # compile without optimising, for work that takes less time than that would
 
     def __call__(self, inputs: dict[str, Any], device: Any) -> dict[str, np.ndarray]:
         leaves, structure = jax.tree.flatten(inputs)
@@ -63,9 +64,9 @@ class Program:
         return lambda *leaves: self.kernel(**structure.unflatten(leaves), **dict(self.static))
 
     def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
-        maker = getattr(jax.sharding, "make_single_device_sharding", None)  # in newer JAX
-        placement = (maker or jax.sharding.SingleDeviceSharding)(device)
-        options = CPU_COMPILER_OPTIONS if device.platform == "cpu" else None
+        placement = jax.sharding.make_single_device_sharding(device)
+        effort = {"xla_backend_optimization_level": 0} if self.hasty else {}
+        options = CPU_COMPILER_OPTIONS | effort if device.platform == "cpu" else None
         jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
         return jitted.lower(*leaves).compile(options)
 

@@ -70,7 +70,7 @@ def analyse(
         "analyse", {"extras": extras, "level": level, "frequency": frequency}, options, batch
     )
     with_fit = bool(choices("extras", extras, ["fit"]))
-    result = study.run(_plan(batch.time, study.runtime, number("level", level, FRACTION), with_fit))
+    result = study.run(_plan(batch, study.runtime, number("level", level, FRACTION), with_fit))
     factor = result.log_trend_factor.variable
     unknown = np.isnan(factor.values)
     models = np.array(DEFAULT_MODELS)[result.probability.values.argmax(-1)]
@@ -100,7 +100,8 @@ def false_discovery_share(log_factors: np.ndarray) -> Any:
     return trendless[flagged].sum() / max(flagged.sum(), 1)
 
 
-def _plan(time: np.ndarray, runtime: Runtime, level: float, with_fit: bool) -> Plan:
+def _plan(batch: Batch, runtime: Runtime, level: float, with_fit: bool) -> Plan:
+    time = batch.time
     main = Comparison(
         time, runtime, extras=("change_point", "rho", "rate", *["fit"] * with_fit), level=level
     )
@@ -110,6 +111,8 @@ def _plan(time: np.ndarray, runtime: Runtime, level: float, with_fit: bool) -> P
     others.sweep = Sweep(
         Axis.over("scale", SCALES), {"scale": SCALES, "rho": np.where(default, 0, np.nan)}
     )
+    if batch.alone:  # sharing the main job's program is then quicker than compiling a lighter one
+        others.curves, others.at = main.curves, main.at
     plans = {
         "upticks": UpticksAnalysis(time, runtime).plan(),
         "least_squares": classical.plan_least_squares(time, runtime, level),

@@ -156,10 +156,8 @@ class Comparison:
             )
         candidates = group.length ** max(1, self.changes)
         nodes = group.nodes(self.sweep.values.get("rho"), candidates)
-        scales, (counts, which) = (
-            self.sweep.values["scale"],
-            np.unique(group.counts, return_inverse=True),
-        )
+        scales = self.sweep.values["scale"]
+        counts, which = np.unique(group.counts, return_inverse=True)
         factors = {
             columns: jax.tree.map(
                 lambda a: a[which],
@@ -181,14 +179,20 @@ class Comparison:
                 Job(comparison.compare_models, axes, inputs, static, footprint), self.runtime
             )
         at = pad(self.at, padded_length(len(self.at), 64) if len(self.at) > 1 else 1)
+        # A few more terms cost nothing here, and let most scales and lengths share one program.
+        terms = max([zellner.TERM_COUNTS[1], *(f.series.shape[-1] for f in factors.values())])
         inputs |= {
+            "factors": per_case(
+                {k: f._replace(series=pad(f.series, terms, 0)) for k, f in factors.items()}
+            ),
             "scale": per_case(scales[None]),
+            "table": per_case(mixture.student_table(counts)[which, None] if self.curves else None),
             "at": per_case((at - group.origin[:, None])[:, None]),
             "levels": self.levels,
         }
         static |= {"weighed": self.models, "curves": self.curves}
         footprint += bool(self.curves) * 3 * mixture.COMPONENTS * mixture.G_NODES
-        job = Job(mixture.describe_models, axes, inputs, static, footprint)
+        job = Job(mixture.describe_models, axes, inputs, static, footprint, {"setting": 1})
         return self._described(run(job, self.runtime), group)
 
     def _described(self, raw: Arrays, group: Group) -> Arrays:
