@@ -135,6 +135,11 @@ class Likelihood(Spec, ABC):
             if getattr(self, name) is not None:
                 vars(self)[name] = _grid(self.named(name), getattr(self, name), parameter.domain)
 
+    @property
+    def is_conditional(self) -> bool:
+        """Whether `log_density` uses its companion."""
+        return self.COMPANION is not None or isinstance(self, AR1)
+
     def grids(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.PARAMETERS}
 

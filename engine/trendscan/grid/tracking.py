@@ -137,6 +137,12 @@ def paths(
     ) -> dict[str, Array]:
         lane = Lane(model, data, transition, log_prior)
 
+        def densities(companion: Array) -> Array:
+            return jnp.exp(jax.vmap(lambda y: lane.log_likelihood(Data(y, companion)))(outcomes))
+
+        timeless = outcomes is not None and not lane.likelihood.is_conditional
+        shared = densities(jnp.zeros(())) if timeless else None
+
         def ahead(predicted: Belief, updated: Belief, step: Step) -> tuple:
             record = {
                 "filtered": lane.arithmetic.log_total(updated),
@@ -145,12 +151,8 @@ def paths(
             if "filtered" in wanted:
                 record |= {f"filtered {n}": m for n, m in lane.marginals(updated.mass).items()}
             if outcomes is not None:
-                chances = jax.vmap(lambda y: lane.log_likelihood(step.data._replace(value=y)))(
-                    outcomes
-                )
-                density = jnp.tensordot(
-                    jnp.exp(chances), lane.shares(predicted.mass), len(lane.shape)
-                )
+                chances = densities(step.data.companion) if shared is None else shared
+                density = jnp.tensordot(chances, lane.shares(predicted.mass), len(lane.shape))
                 record["predictive density"] = jnp.where(
                     jnp.isnan(step.data.companion), jnp.nan, density
                 )

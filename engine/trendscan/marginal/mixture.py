@@ -21,7 +21,7 @@ from trendscan.marginal import comparison, zellner
 from trendscan.marginal.comparison import Nodes, Scores
 from trendscan.marginal.noise import Record
 from trendscan.marginal.regression import EXACT_FIT, MODELS, Change, Line, columns_of
-from trendscan.special import running_sum
+from trendscan.special import running_sum, stored
 
 COMPONENTS = 1024
 G_NODES = 48
@@ -45,7 +45,7 @@ def _thin(probability: Float[Array, " cell"]) -> tuple[Array, Array, Array]:
     order = jnp.arange(COMPONENTS)
     ends = jnp.round(running_sum(probability) / probability.sum() * COMPONENTS).astype(int)
     sizes = jnp.diff(ends, prepend=0)
-    cell = (ends <= order[:, None]).sum(1)
+    cell = jnp.searchsorted(ends, order, side="right")
     weight = probability[cell] / sizes[cell]
     within = (order - (ends - sizes)[cell] + (cell * GOLDEN + 0.5) % 1) / sizes[cell]
     return cell, weight / weight.sum(), within
@@ -119,12 +119,13 @@ def _shrinkage(
     rate = count * scale**2 / 2
     start, stop = jnp.log(rate) - 3, jnp.log(rate + count / unexplained) + 9
     log_g = start + (stop - start) * jnp.linspace(0, 1, G_NODES)[:, None]
-    terms = zellner.g_terms(log_g, unexplained, count, columns, scale)
-    mass = jnp.exp(terms - terms.max(0))
+    g = stored(jnp.exp(log_g))
+    terms = stored(zellner.g_terms(log_g, g, unexplained, count, columns, scale))
+    mass = stored(jnp.exp(terms - terms.max(0)))
     cumulative = jnp.tri(G_NODES, dtype=mass.dtype) @ mass
     target = (jnp.arange(COMPONENTS) * GOLDEN + 0.5) % 1 * cumulative[-1]
-    chosen = start + (stop - start) * (cumulative < target).sum(0) / (G_NODES - 1)
-    return jax.nn.sigmoid(-chosen), (mass * jax.nn.sigmoid(-log_g)).sum(0) / cumulative[-1]
+    chosen = start + (stop - start) * stored(1.0 * (cumulative < target)).sum(0) / (G_NODES - 1)
+    return jax.nn.sigmoid(-chosen), stored(mass / (1 + g)).sum(0) / cumulative[-1]
 
 
 def student_table(counts: np.ndarray) -> np.ndarray:

@@ -174,9 +174,13 @@ def fits_of(model: str, record: Record, line: Line, singles: dict[str, Fits]) ->
 
 
 def _paired(single: Fits, kind: str, time: Array, line: Line) -> Fits:
-    """Every ordered pair of candidates."""
+    """Every pair of candidates."""
     (change,), size = single.changes, len(single.admissible)
-    earlier, later = jnp.divmod(jnp.arange(size**2), size)
+    # Pairing each with the next size / 2 round a circle lists every pair; opposites come twice.
+    lag, one = jnp.divmod(jnp.arange(size, size * (size // 2 + 1)), size)
+    other, repeated = (one + lag) % size, (2 * lag == size) & (one >= lag)
+    in_order = change.index[one] < change.index[other]
+    earlier, later = jnp.where(in_order, one, other), jnp.where(in_order, other, one)
     first, second = (jax.tree.map(lambda a, k=k: a[k], change) for k in (earlier, later))
 
     def overlap(one: Change, other: Change) -> Array:
@@ -198,5 +202,5 @@ def _paired(single: Fits, kind: str, time: Array, line: Line) -> Fits:
         lean=lean, product=second.product - lean * first.product, norm=second.norm - lean * shared
     )
     spaced = second.index - first.index >= MIN_SEGMENT - (kind == "hinge")
-    admissible = spaced & single.admissible[earlier] & single.admissible[later]
+    admissible = spaced & ~repeated & single.admissible[earlier] & single.admissible[later]
     return Fits(single.rss[earlier] - second.product**2 / second.norm, admissible, (first, second))

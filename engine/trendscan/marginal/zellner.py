@@ -37,14 +37,15 @@ class Factor(NamedTuple):
 
 
 def g_terms(
-    log_g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1
+    log_g: Any, g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1
 ) -> Any:
     """The integrand over ln g, in NumPy or JAX."""
     xp = log_g.__array_namespace__()
-    g, rate = xp.exp(log_g), count * scale**2 / 2
+    rate = count * scale**2 / 2
     prior = dof / 2 * (xp.log(rate) - log_g) - rate / g - math.lgamma(dof / 2)
     return (
-        prior + ((count - 1 - columns) * xp.log1p(g) - (count - 1) * xp.log1p(g * unexplained)) / 2
+        prior
+        + ((count - 1 - columns) * xp.log(1 + g) - (count - 1) * xp.log(1 + g * unexplained)) / 2
     )
 
 
@@ -65,7 +66,8 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
         square = x**2 if count < SHORT else x
         u = square / (square + pivot * (1 - square))
         stop = math.log(count * (pivot + 1 / u.min())) + 44 / (columns + dof)
-        integrand = g_terms(np.arange(start, stop, G_STEP), u[:, None], count, columns, scale, dof)
+        log_g = np.arange(start, stop, G_STEP)
+        integrand = g_terms(log_g, np.exp(log_g), u[:, None], count, columns, scale, dof)
         log_factor = np.logaddexp.reduce(integrand, 1) + math.log(G_STEP)
         series = transform @ (
             log_factor + ((count - 1) * np.log(u) - (columns + dof) * np.log(square)) / 2

@@ -66,18 +66,29 @@ class Tiling:
 
     def __init__(self, job: Job, runtime: Runtime) -> None:
         self.job = job
-        room = runtime.hardware.tile_bytes / (8 * job.footprint)
-        widest = job.widest if runtime.hardware.is_cpu else {}
-        self.shape: dict[str, int] = {}
-        for axis, size in reversed(job.axes.items()):
-            most = 2 ** int(math.log2(max(1, min(room, widest.get(axis, room)))))
-            self.shape[axis] = min(_padded_count(size), most, runtime.tile or most)
-            room /= self.shape[axis]
-        self.counts = [-(-size // self.shape[axis]) for axis, size in job.axes.items()]
+        self._fill(runtime, {axis: _padded_count(size) for axis, size in job.axes.items()})
+        # Padding along one axis is repeated in every tile along the others. Where those are
+        # many, a closer fit is worth a program of its own.
+        fitted = dict(self.shape)
         for (axis, size), count in zip(job.axes.items(), self.counts, strict=True):
-            if len(self) >= WORTH_FITTING * count:  # so many tiles repeat this axis's padding
+            if len(self) >= WORTH_FITTING * count:
                 unit = max(1, self.shape[axis] // 8)
-                self.shape[axis] = min(self.shape[axis], -(-size // (count * unit)) * unit)
+                fitted[axis] = -(-size // (count * unit)) * unit
+            elif count > 1:
+                fitted[axis] = _padded_count(size)  # it may grow into the room that is freed
+        if len(self) >= WORTH_FITTING:
+            self._fill(runtime, fitted)
+
+    def _fill(self, runtime: Runtime, wanted: dict[str, int]) -> None:
+        room = runtime.hardware.tile_bytes / (8 * self.job.footprint)
+        widest = self.job.widest if runtime.hardware.is_cpu else {}
+        self.shape: dict[str, int] = {}
+        for axis in reversed(self.job.axes):
+            limit = max(1, min(room, widest.get(axis, room)))
+            fits = wanted[axis] if wanted[axis] <= limit else 2 ** int(math.log2(limit))
+            self.shape[axis] = min(fits, runtime.tile or fits)
+            room /= self.shape[axis]
+        self.counts = [-(-size // self.shape[axis]) for axis, size in self.job.axes.items()]
 
     def __len__(self) -> int:
         return math.prod(self.counts)
