@@ -115,7 +115,7 @@ class _Tracking:
         self.origin = past.origin if past else self.time[0].item()
         self.step = past.step if past else sampling_step(self.time)
         self.tracker = Tracker(
-            self.likelihood, log_prior, self.motion, self.time, self.origin, study.runtime
+            self.likelihood, log_prior, self.motion, self.time, self.origin, series, study.runtime
         )
 
     def plan(self, extras: tuple[str, ...], outcomes: Any, level: float) -> Plan:

@@ -27,7 +27,6 @@ from trendscan.studies.masses import log_masses
 from trendscan.studies.sweeps import Axis, Family, Sweep, cross, positions
 
 REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 24])  # cells; beyond them a full matrix is quicker
-SHARING = 4  # settings in a tile, which share each likelihood
 
 
 def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[Axis, np.ndarray]:
@@ -170,9 +169,9 @@ class Motion(NamedTuple):
         return Motion(rest, others, self.names), Axis((name,), (count,)), change.at[:count]
 
     def banded(
-        self, grids: dict[str, np.ndarray], longest_wait: float
+        self, grids: dict[str, np.ndarray], longest_wait: float, sharing: int
     ) -> list[tuple[Any, Transition]]:
-        """The settings in groups, each with the narrowest bands that hold its walks."""
+        """The settings in groups, each with the narrowest bands for its tiles of `sharing`."""
         walks = [node for node in self.transition.nodes() if isinstance(node, RandomWalk)]
         # Walks share one reach, or each combination would need its own program.
         needed, limit = np.zeros(self.axis.size), REACHES[-1]
@@ -183,7 +182,7 @@ class Motion(NamedTuple):
             limit = min(limit, max(1, len(grid) // 3))
         fitting = np.append(REACHES[limit >= REACHES], 0)
         order = np.argsort(-needed, kind="stable")
-        widest_in_tile = needed[order][np.arange(len(order)) // SHARING * SHARING]
+        widest_in_tile = needed[order][np.arange(len(order)) // sharing * sharing]
         reaches = fitting[np.searchsorted(fitting[:-1], widest_in_tile)]
         groups = []
         for reach in dict.fromkeys(reaches):

@@ -11,12 +11,12 @@ import numpy as np
 from trendscan.grid import posterior, tracking
 from trendscan.grid.cells import outermost
 from trendscan.grid.lane import Data, Model
-from trendscan.grid.likelihoods import Likelihood
+from trendscan.grid.likelihoods import BINARY, Likelihood
 from trendscan.grid.transitions import Transition
 from trendscan.runtime.execute import concurrently, run
 from trendscan.runtime.job import Along, Arrays, Job, Reduction, pad, padded_length
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.studies.track_model import SHARING, Motion
+from trendscan.studies.track_model import Motion
 
 WORTH_BANDING = 2**24  # cell updates; smaller jobs finish before more programs would compile
 MESSAGE_FLOATS = 2**23
@@ -55,11 +55,14 @@ class Tracker:
         motion: Motion,
         time: np.ndarray,
         origin: float,
+        series: int,
         runtime: Runtime,
     ) -> None:
         self.log_prior, self.motion, self.time, self.runtime = log_prior, motion, time, runtime
         self.grids, self.cells = likelihood.grids(), log_prior.shape[1]
-        self.length = padded_length(len(time), self.cells * motion.axis.size // 1024)
+        self.length = padded_length(len(time), series * motion.axis.size * self.cells // 4096)
+        # Settings in a tile share each likelihood, unless that is only looked up.
+        self.sharing = 1 if likelihood.VALUES is BINARY and series >= 64 else 4
         waits = np.diff(time) * 1.0 if len(time) > 1 else np.ones(1)
         self.longest_wait = waits.max()
         even = np.ptp(waits) <= 1e-9 * waits[0]
@@ -127,7 +130,7 @@ class Tracker:
     def _groups(self, motion: Motion, series: int) -> list[tuple[Any, Transition]]:
         if series * motion.axis.size * self.cells * self.length < WORTH_BANDING:
             return [(np.arange(motion.axis.size), motion.transition)]
-        return motion.banded(self.grids, self.longest_wait)
+        return motion.banded(self.grids, self.longest_wait, self.sharing)
 
     def evidence(self, data: Data) -> Arrays:
         """`log_evidence` [series, setting, prior] and `edge_mass` [series]."""
@@ -168,11 +171,11 @@ class Tracker:
         self, inputs: dict, series: int, settings: int, priors: int, motion: Motion
     ) -> Job:
         axes = {"series": series, "setting": settings, "prior": priors}
-        # A state of 32,000 floats stays in a core's cache. A few series would not fill its vectors.
-        lanes = max(SHARING, 2**15 // self.cells)
-        across = lanes // min(SHARING, settings * priors)
+        # A state this small stays in a core's cache. A few series would not fill its vectors.
+        lanes = max(self.sharing, (2**15 if self.sharing > 1 else 2**14) // self.cells)
+        across = lanes // min(self.sharing, settings * priors)
         across = across if min(across, series) >= 8 else 1
-        sharing = max(SHARING, lanes // min(series, across))
+        sharing = max(self.sharing, lanes // min(series, across))
         widest = {"series": across, "setting": sharing, "prior": max(1, sharing // settings)}
         return Job(
             tracking.first_messages,
