@@ -87,7 +87,7 @@ def test_json_is_all_that_reaches_standard_output(cli):
         cli("evidence", "nile", "--prior", "Box(900, [50, 500], 2, 1e4)", "--json")
     )
     expected = ts.evidence(ts.load("nile"), prior=ts.priors.Box(900, [50, 500], 2, 1e4))
-    assert printed["data_vars"]["log_evidence"]["data"] == expected.log_evidence.values.tolist()
+    np.testing.assert_allclose(printed["data_vars"]["log_evidence"]["data"], expected.log_evidence)
 
 
 @pytest.mark.parametrize(

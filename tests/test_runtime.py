@@ -65,7 +65,7 @@ def test_an_error_stops_concurrent_jobs():
         stopped.append(True)
 
     with pytest.raises(ts.InputError, match="first"):
-        concurrently([fail, endless])
+        list(concurrently([fail, endless]))
     assert stopped
 
 

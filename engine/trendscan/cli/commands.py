@@ -343,7 +343,7 @@ def bench(
     quick: Annotated[bool, option("Only the smallest size: under a minute.", "--quick")] = False,
     workload: Annotated[Texts, option("Run only this workload; repeat it for several.")] = None,
     device: Annotated[Text, option("cpu, gpu, or one device such as gpu:1.")] = None,
-    threads: Annotated[int | None, option("Tiles in flight; by default one per core.")] = None,
+    threads: Annotated[int | None, option("Tiles in flight; by default two per core.")] = None,
     compare: Annotated[
         tuple[str, str] | None,
         option("Compare two saved runs in place of running.", metavar="OLD NEW"),

@@ -91,7 +91,7 @@ class Running:
         str | None, running("cpu, gpu, or one device such as gpu:1. By default all that JAX sees.")
     ] = None
     precision: Annotated[str | None, running("float64 (the default) or float32.")] = None
-    threads: Annotated[int | None, running("Tiles in flight; by default one per core.")] = None
+    threads: Annotated[int | None, running("Tiles in flight; by default two per core.")] = None
     scheduler: Annotated[str | None, running("Run on this Dask scheduler.", metavar="ADDRESS")] = (
         None
     )

@@ -19,6 +19,7 @@ from trendscan.runtime.programs import Program
 from trendscan.runtime.progress import progress_bar
 
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
+MAX_DRIVERS = 8
 SMALL_INPUT = 8192  # numbers
 
 _driver = threading.local()
@@ -97,19 +98,23 @@ def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) ->
     return _in_order((_pool(workers).submit(work, item) for item in items), 4 * workers)
 
 
-def concurrently(calls: list[Callable[[], Any]]) -> list[Any]:
+def concurrently(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
     """Make calls that each run jobs, overlapping their compilation and their work on the host."""
-    if len(calls) == 1 or hasattr(_driver, "abandoned"):
-        return [call() for call in calls]
-    abandoned = threading.Event()
+    calls = iter(calls)
+    first = list(itertools.islice(calls, 2))
+    calls = itertools.chain(first, calls)
+    if len(first) < 2 or hasattr(_driver, "abandoned"):
+        yield from (call() for call in calls)
+        return
+    abandoned, count = threading.Event(), min(cores() + 1, MAX_DRIVERS)
 
     def drive(call: Callable[[], Any]) -> Any:
         _driver.abandoned = abandoned
         return call()
 
-    with ThreadPoolExecutor(min(cores() + 1, 8)) as drivers:
+    with ThreadPoolExecutor(count) as drivers:
         try:
-            return list(drivers.map(drive, calls))
+            yield from _in_order((drivers.submit(drive, call) for call in calls), 2 * count)
         finally:
             abandoned.set()  # after an error or Ctrl-C, the others stop at their next tile
 
@@ -160,18 +165,3 @@ def _run_as_tasks(program: Program, tiling: Tiling, runtime: Runtime) -> Iterato
     for outputs in in_threads(finish, range(-(-len(tiling) // size)), workers):
         for values in zip(*outputs.values(), strict=True):
             yield dict(zip(outputs, map(np.asarray, values), strict=True))
-
-
-def take_rows(tables: Arrays, rows: np.ndarray, runtime: Runtime) -> Arrays:
-    """`table[rows]` for each table. Filling fresh memory is slow enough to share out."""
-    taken = {name: np.empty((len(rows), *t.shape[1:]), t.dtype) for name, t in tables.items()}
-    pieces = min(runtime.workers, 1 + sum(array.nbytes for array in taken.values()) // 2**20)
-    step = -(-len(rows) // pieces)
-
-    def fill(start: int) -> None:
-        part = slice(start, start + step)
-        for name, table in tables.items():
-            table.take(rows[part], 0, taken[name][part], mode="clip")  # "raise" would buffer
-
-    deque(in_threads(fill, range(0, len(rows), step), pieces), 0)
-    return taken

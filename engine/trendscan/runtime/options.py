@@ -23,7 +23,7 @@ class RunOptions(TypedDict, total=False):
         precision: "float64" (the default) or "float32".
         device: "cpu", "gpu", or one device such as "gpu:1". By default, all the devices of
             JAX's default back end.
-        threads: Tiles in flight. By default one per core, or two per GPU.
+        threads: Tiles in flight. By default two for each core or GPU.
         tile: An upper limit on a tile's length along every axis.
         executor: A `dask.distributed.Client` that runs the tiles.
         checkpoint: A folder that keeps finished work, so that a killed study resumes.
@@ -76,10 +76,11 @@ class Runtime:
 
     @property
     def workers(self) -> int:
+        """Two for each core or GPU, so that one tile is handed over while another runs."""
         # With an executor, `device` names the workers' hardware, which this machine may lack.
         devices = find_devices(self.device if self.executor is None else "cpu")
         on_cpu = devices[0].platform == "cpu"
-        return self.threads or (max(cores(), len(devices)) if on_cpu else 2 * len(devices))
+        return self.threads or 2 * max(cores() * on_cpu, len(devices))
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def plan_mann_kendall(time: np.ndarray, runtime: Runtime, with_sen: bool) -> Pla
     def compute(values: np.ndarray) -> Arrays:
         length = padded_length(len(time), len(values))
         inputs = {"values": Along("series", pad(values, length, np.nan))}
-        job = Job(classical.mann_kendall, {"series": len(values)}, inputs, footprint=16 * length)
+        job = Job(classical.mann_kendall, {"series": len(values)}, inputs, footprint=6 * length)
         found = run(job, runtime)
         return found | {"sen_slope": sen_slopes(time, values, runtime)} if with_sen else found
 
@@ -138,7 +138,7 @@ def sen_slopes(time: np.ndarray, values: np.ndarray, runtime: Runtime) -> np.nda
         windows = np.lib.stride_tricks.sliding_window_view(doubled, length, 1)
         return (windows - rows[:, None]).reshape(len(rows), -1)[:, :pairs]
 
-    spans, step = changes(time[None] * 1.0), max(1, 2**17 // pairs)
+    spans, step = changes(time[None] * 1.0), max(1, 2**18 // pairs)
 
     def medians(start: int) -> np.ndarray:
         rows = values[start : start + step]
@@ -146,10 +146,14 @@ def sen_slopes(time: np.ndarray, values: np.ndarray, runtime: Runtime) -> np.nda
         slopes /= spans
         if counts.min() < length:
             slopes[np.isnan(slopes)] = np.inf
-        found = np.empty(len(rows))
-        for n, (row, listed) in enumerate(zip(slopes, counts * (counts - 1) // 2, strict=True)):
-            row.partition(middle := listed // 2)
-            found[n] = row[middle] if listed % 2 else (row[middle] + row[:middle].max()) / 2
+        listed, found = counts * (counts - 1) // 2, np.empty(len(rows))
+        for size in np.unique(listed):
+            alike = slopes if (listed == size).all() else slopes[listed == size]
+            alike.partition(size // 2)
+            upper = alike[:, size // 2]
+            found[listed == size] = (
+                upper if size % 2 else (upper + alike[:, : size // 2].max(1)) / 2
+            )
         return found
 
     return np.concatenate([*in_threads(medians, range(0, len(values), step), runtime.workers)])

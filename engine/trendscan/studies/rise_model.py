@@ -121,8 +121,9 @@ def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.
     base = int(downs.max()) + 1
     keys = ups.astype(np.int64) * base + downs
     if keys.max() < 8 * keys.size:  # a table is quicker than sorting
-        present = np.bincount(keys.ravel()) > 0
-        distinct, inverse = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+        present = np.zeros(keys.max() + 1, bool)
+        present[keys] = True
+        distinct, inverse = np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1).take(keys)
     else:
         distinct, inverse = np.unique(keys, return_inverse=True)
     return np.stack(np.divmod(distinct, base), 1), inverse.reshape(keys.shape)

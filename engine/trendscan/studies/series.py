@@ -55,6 +55,10 @@ class Batch:
                 self.time, self.attrs["frequency"] = self._reshape.time, self._reshape.note
 
     @property
+    def raw_length(self) -> int:
+        return self._data.shape[-1]
+
+    @property
     def alone(self) -> bool:
         return not self.axis.dims
 
@@ -63,13 +67,16 @@ class Batch:
         lazy = not isinstance(self._data, np.ndarray)
         return fingerprint((self._data.name if lazy else self._data, self.time))
 
-    def blocks(self, floats: int, per_series: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield positions along the flattened axis and their values, about `floats` at a time."""
-        rows = max(1, floats // max(self._data.shape[-1], per_series))
+    def raw_blocks(self, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield positions along the flattened axis and their values as given, `rows` at a time."""
         for positions, chunk in self._chunks():
             for start in range(0, len(chunk), rows):
-                part = slice(start, start + rows)
-                yield positions[part], self._prepared(chunk[part])
+                yield positions[start : start + rows], chunk[start : start + rows]
+
+    def blocks(self, floats: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`raw_blocks` of about `floats` values, prepared."""
+        for positions, block in self.raw_blocks(max(1, floats // self.raw_length)):
+            yield positions, self.prepared(block)
 
     def values(self) -> np.ndarray:
         """All the rows at once."""
@@ -111,7 +118,8 @@ class Batch:
             window = tuple(slice(*pair) for pair in corner)
             yield positions[window].ravel(), np.asarray(data[window]).reshape(-1, length)
 
-    def _prepared(self, block: np.ndarray) -> np.ndarray:
+    def prepared(self, block: np.ndarray) -> np.ndarray:
+        """Raw values as floats on `time`."""
         values = np.ascontiguousarray(
             block if self._order is None else block[:, self._order], float
         )

@@ -186,13 +186,12 @@ class Slope:
 
     def log_prior(self, cells: Cells) -> np.ndarray:
         edges = np.asarray(cells.edges)
-        if (key := edges.tobytes()) not in self._masses:
+        if (found := self._masses.get(edges.tobytes())) is None:
             if len(self._masses) * self.priors.axis.size * len(edges) > 2**24:
                 self._masses.clear()
-            self._masses[key] = tempered(
-                log_masses(self.priors, edges, self.runtime), edges, self.powers[0]
-            )
-        return self._masses[key]
+            found = tempered(log_masses(self.priors, edges, self.runtime), edges, self.powers[0])
+            self._masses[edges.tobytes()] = found
+        return found
 
     def _weigh(
         self, cells: Cells, log_likelihood: np.ndarray, unit: np.ndarray, exact: np.ndarray

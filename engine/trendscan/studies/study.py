@@ -4,7 +4,8 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,7 @@ import xarray as xr
 from trendscan import __version__
 from trendscan.errors import InputError
 from trendscan.runtime.checkpoint import Checkpoint, fingerprint
+from trendscan.runtime.execute import concurrently, in_threads
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions, Runtime, require_memory
 from trendscan.runtime.progress import progress_bar
@@ -20,12 +22,37 @@ from trendscan.studies.series import Batch
 from trendscan.studies.status import STATUS_TEXT, Status, refusal, screen
 from trendscan.studies.sweeps import Axis, cross
 
-BLOCK_FLOATS = 2**21  # of input per block of series
+BLOCK_FLOATS = 2**19  # of input per block of series
 BLOCK_RESULT_FLOATS = 2**24
 WAYS_OUT = (
     "ask for fewer extras, sweep fewer settings, analyse the series in parts, or use "
     "ts.sensitivity or ts.power, which keep only summaries over replicates."
 )
+
+
+class Lookup(NamedTuple):
+    """An output that is `table[rows]`, left unmade so that it is written only once."""
+
+    table: np.ndarray
+    rows: np.ndarray
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return self.table[self.rows]
+
+
+def _written(target: np.ndarray, positions: np.ndarray, found: Any) -> np.ndarray:
+    """`target`, with `found` at these increasing positions."""
+    run = target[positions[0] : positions[-1] + 1]
+    if len(run) > len(positions):
+        target[positions] = np.asarray(found).reshape(-1, *target.shape[1:])
+    elif isinstance(found, Lookup):
+        table = found.table.reshape(-1, *target.shape[1:]).astype(target.dtype, copy=False)
+        table.take(found.rows, 0, run, mode="clip")  # "raise" would buffer
+    elif len(run) == len(target):
+        return found.reshape(target.shape).astype(target.dtype, copy=False)
+    else:
+        run[:] = found.reshape(run.shape)
+    return target
 
 
 @dataclass(frozen=True)
@@ -55,29 +82,32 @@ class Plan:
     def floats_per_series(self) -> int:
         return sum(math.prod(self.shape(name)) for name in self.outputs)
 
-    def evaluate(
-        self, values: np.ndarray, dtype: np.dtype, rows: np.ndarray | None = None
-    ) -> Arrays:
-        """The outputs and status of every row; unusable rows get NaN."""
+    def empty(self, series: int, dtype: np.dtype) -> Arrays:
+        """Room for the outputs and status of so many series."""
+        return {"status": np.empty(series, np.int8)} | {
+            name: np.empty((series, *self.shape(name)), self.dtypes.get(name, dtype))
+            for name in self.outputs
+        }
+
+    def fill(self, arrays: Arrays, positions: np.ndarray, values: np.ndarray, workers: int) -> None:
+        """Analyse the rows at these positions. Unusable ones get NaN."""
         status = screen(values, self.shortest, self.must_vary)
         usable = status == Status.OK
-        everything = usable.all()
-        arguments: tuple[Any, ...] = (values, rows) if self.with_rows else (values,)
-        given = [a if everything else a[usable] for a in arguments]
-        found = self.compute(*given) if usable.any() else {}
-        status[usable] = found.get("status", Status.OK)
-        arrays = {"status": status}
-        for name in self.outputs:
-            kind, shape = self.dtypes.get(name, dtype), self.shape(name)
-            if everything:
-                arrays[name] = found[name].reshape(-1, *shape).astype(kind, copy=False)
-                continue
-            arrays[name] = np.full(
-                (len(values), *shape), np.nan if np.dtype(kind).kind == "f" else 0, kind
-            )
-            if found:
-                arrays[name][usable] = found[name].reshape(-1, *shape)
-        return arrays
+        if not usable.all():
+            for array in arrays.values():
+                array[positions[~usable]] = np.nan if array.dtype.kind == "f" else 0
+            values = values[usable]
+        if len(kept := positions[usable]):
+            found = self.compute(values, kept) if self.with_rows else self.compute(values)
+            status[usable] = found.get("status", Status.OK)
+
+            def write(name: str) -> None:
+                arrays[name] = _written(arrays[name], kept, found[name])
+
+            # Filling fresh memory is slow enough to share out.
+            large = len(kept) * self.floats_per_series > 2**18
+            list(in_threads(write, list(self.outputs), workers if large else 1))
+        arrays["status"][positions] = status
 
 
 class Study:
@@ -116,19 +146,17 @@ class Study:
         assert batch is not None
         series, per_series = batch.axis.size, plan.floats_per_series
         require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)
-        arrays: Arrays = {}
-        weight = per_series * BLOCK_FLOATS // BLOCK_RESULT_FLOATS
-        blocks = math.ceil(series * max(len(batch.time), weight) / BLOCK_FLOATS)
-        with progress_bar(blocks, self.runtime.progress and blocks > 3) as advance:
-            for rows, values in batch.blocks(BLOCK_FLOATS, weight):
-                found = plan.evaluate(values, dtype, rows)
-                if len(values) == series:
-                    arrays = found
-                    continue
-                for name, block in found.items():
-                    if name not in arrays:
-                        arrays[name] = np.empty((series, *block.shape[1:]), block.dtype)
-                    arrays[name][rows] = block
+        rows = min(BLOCK_FLOATS // batch.raw_length, BLOCK_RESULT_FLOATS // per_series)
+        rows = 2 ** int(math.log2(max(rows, 1)))  # whole tiles
+        rows = series if series < 1.5 * rows else rows
+        arrays = plan.empty(series, dtype)
+
+        def analyse(positions: np.ndarray, block: np.ndarray) -> None:
+            plan.fill(arrays, positions, batch.prepared(block), self.runtime.workers)
+
+        blocks = math.ceil(series / rows)
+        with progress_bar(blocks, self.runtime.progress) as advance:
+            for _ in concurrently(partial(analyse, *block) for block in batch.raw_blocks(rows)):
                 advance()
         if batch.alone and (message := refusal(arrays["status"][0], plan.shortest)):
             raise InputError(message)
@@ -199,8 +227,10 @@ def assembled(groups: list[tuple[Any, Arrays]], rows: int) -> Arrays:
     """Join the outputs of groups of rows, each given with its positions."""
     if len(groups) == 1:
         return groups[0][1]
-    joined = {name: np.empty((rows, *a.shape[1:]), a.dtype) for name, a in groups[0][1].items()}
+    joined: Arrays = {}
     for positions, arrays in groups:
-        for name, array in arrays.items():
+        for name, array in zip(arrays, map(np.asarray, arrays.values()), strict=True):
+            if name not in joined:
+                joined[name] = np.empty((rows, *array.shape[1:]), array.dtype)
             joined[name][positions] = array
     return joined

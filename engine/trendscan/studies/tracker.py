@@ -163,7 +163,7 @@ class Tracker:
                 edges = np.fmax(found["edge"], found["mean_edge"]) if moves else found["edge"]
                 edge[rows, chosen], weight[rows, chosen] = edges[..., 0], weighed[..., 0]
 
-        concurrently([partial(fill, *group) for group in self._groups(motion, series)])
+        list(concurrently(partial(fill, *group) for group in self._groups(motion, series)))
         edge_mass = _averaged(edge, weight)
         return {"log_evidence": log_evidence, "shortfall": shortfall, "edge_mass": edge_mass}
 

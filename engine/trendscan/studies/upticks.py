@@ -9,7 +9,7 @@ import xarray as xr
 
 from trendscan.grid import rises
 from trendscan.grid.priors import Prior, Uniform
-from trendscan.runtime.execute import run, take_rows
+from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.spec import (
@@ -22,7 +22,7 @@ from trendscan.spec import (
 from trendscan.studies.rise_model import RiseModel, distinct_counts
 from trendscan.studies.series import Batch, adjacent_steps
 from trendscan.studies.status import Status
-from trendscan.studies.study import Plan, Study, assembled
+from trendscan.studies.study import Lookup, Plan, Study, assembled
 from trendscan.studies.sweeps import Axis, cross, positions, spread
 
 SUMMARIES = ("prob_above", "prob_below", "posterior_mean", "posterior_sd", "log_evidence")
@@ -150,10 +150,6 @@ class UpticksAnalysis:
             for cells, rows in self.model.by_grid(n)
         ]
         found = assembled(groups, len(values))
-        if not n.all():  # values, but never two in a row
-            found["status"][n == 0] = Status.TOO_SHORT
-            for name in found.keys() - {"status"}:
-                found[name][n == 0] = np.nan
         proportion = ups / np.where(n > 0, n, np.nan)
         return found | {
             "n": n,
@@ -169,14 +165,22 @@ class UpticksAnalysis:
         counts, which = distinct_counts(ups, downs)
         wanted = tuple(name for name in ("posterior", "interval") if name in self.extras)
         table = self.model.summaries(counts, cells, wanted, self.level)
-        table["status"] = np.isneginf(table["log_evidence"]).any(1) * np.int8(Status.IMPOSSIBLE)
-        found = take_rows(table, which, self.runtime)
+        if "posterior" in wanted:
+            table["p_posterior"] = self._on_finest_grid(table.pop("posterior"))
+        never_changes = counts.sum(1) == 0  # values, but never two in a row
+        for answers in table.values():
+            answers[never_changes] = np.nan
+        impossible = np.isneginf(table["log_evidence"]).any(1) * Status.IMPOSSIBLE
+        table["status"] = np.where(never_changes, Status.TOO_SHORT, impossible)
+        found: dict[str, Any] = {name: Lookup(answers, which) for name, answers in table.items()}
         if "history" in self.extras:
-            found |= {f"{k}_history": v for k, v in self._histories(up, down, cells).items()}
+            for name, history in self._histories(up, down, cells).items():
+                history[never_changes[which]] = np.nan
+                found[f"{name}_history"] = history
         if "first_detection" in self.extras:
             found["first_detection"] = self._first_detections(up, down, cells)
-        for name in found.keys() & {"posterior", "posterior_history"}:
-            found[f"p_{name}"] = self._on_finest_grid(found.pop(name))
+        if "posterior_history" in found:
+            found["p_posterior_history"] = self._on_finest_grid(found.pop("posterior_history"))
         return found
 
     def _on_finest_grid(self, masses: np.ndarray) -> np.ndarray:
@@ -227,5 +231,5 @@ class UpticksAnalysis:
             axes = {"series": len(states), "prior": len(part)}
             widest = {"series": 256, "prior": 256}
             job = Job(rises.first_detections, axes, inputs, widest=widest)
-            first.append(times[run(job, self.runtime)["first"]])
-        return np.concatenate(first, 1)
+            first.append(run(job, self.runtime)["first"])
+        return times.take(np.concatenate(first, 1), mode="wrap")
