@@ -147,4 +147,5 @@ class Scaled(Arithmetic):
 
     def rescaled(self, belief: Belief) -> Belief:
         total = self.total(belief.mass)
-        return Belief(belief.mass * (1 / total), belief.log_scale + jnp.log(total))
+        inverse = 1 / jnp.where(total > 0, total, 1)  # a belief that is all lost stays 0, not NaN
+        return Belief(belief.mass * inverse, belief.log_scale + jnp.log(total))

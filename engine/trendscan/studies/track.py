@@ -19,7 +19,7 @@ from trendscan.studies.series import Batch, sampling_step
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, cross
-from trendscan.studies.track_grids import checked_likelihood, with_default_grids
+from trendscan.studies.track_grids import checked_likelihood, companion_of, with_default_grids
 from trendscan.studies.track_model import Motion, joint_priors
 from trendscan.studies.track_state import Past
 from trendscan.studies.tracker import Tracker, log_sum
@@ -95,10 +95,9 @@ class _Tracking:
     ) -> None:
         assert study.batch is not None
         self.study, self.batch, self.past = study, study.batch, past
-        self.companion: np.ndarray | None = None
+        self.companion = companion_of(likelihood, self.batch)
         if likelihood.COMPANION:
             name, domain = likelihood.COMPANION
-            self.companion = self.batch.aligned(likelihood.named(name), getattr(likelihood, name))
             self.companion_rule = (likelihood.named(name), domain)
             likelihood = likelihood.replaced(**{name: None})
         self.likelihood = with_default_grids(likelihood, self.batch, self.companion, transition)

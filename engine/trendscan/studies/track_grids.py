@@ -37,6 +37,14 @@ def checked_likelihood(likelihood: Any) -> Likelihood:
     return likelihood.replaced(function=UserFunction.of(function, probe, rule))
 
 
+def companion_of(likelihood: Likelihood, batch: Batch) -> np.ndarray | None:
+    """The trials or errors that go with each value, as [series or 1, time]."""
+    if likelihood.COMPANION is None:
+        return None
+    name, _ = likelihood.COMPANION
+    return batch.aligned(likelihood.named(name), getattr(likelihood, name))
+
+
 def with_default_grids(
     likelihood: Likelihood, batch: Batch, companion: np.ndarray | None, transition: Any
 ) -> Likelihood:

@@ -150,14 +150,11 @@ class Tracker:
             for start in range(0, series, step):
                 rows = slice(start, start + step)
                 part = Data(*(array[rows] for array in data))
-                inputs = self._inputs(part, slack, transition, len(chosen)) | {
-                    "count": len(self.time)
-                }
+                inputs = self._inputs(part, slack, transition, len(chosen))
+                inputs["count"] = len(self.time)
                 inputs["log_prior"] = Along("prior", self.log_prior[:lanes])
-                found = run(
-                    self._message_job(inputs, len(part.value), len(chosen), lanes, motion),
-                    self.runtime,
-                )
+                job = self._message_job(inputs, len(part.value), len(chosen), lanes, motion)
+                found = run(job, self.runtime)
                 log_evidence[rows, chosen] = weighed = self._weighed(found["message"], motion)
                 shortfall[rows, chosen] = weighed.min(2) - found["best_case"][..., 0]
                 edges = np.fmax(found["edge"], found["mean_edge"]) if moves else found["edge"]
@@ -177,14 +174,8 @@ class Tracker:
         across = across if min(across, series) >= 8 else 1
         sharing = max(self.sharing, lanes // min(series, across))
         widest = {"series": across, "setting": sharing, "prior": max(1, sharing // settings)}
-        return Job(
-            tracking.first_messages,
-            axes,
-            inputs,
-            {},
-            self._footprint(motion, inputs["model"].slack),
-            widest,
-        )
+        footprint = self._footprint(motion, inputs["model"].slack)
+        return Job(tracking.first_messages, axes, inputs, {}, footprint, widest)
 
     def _weighed(self, messages: np.ndarray, motion: Motion) -> np.ndarray:
         if motion.restarts or len(self.log_prior) == 1:
@@ -195,10 +186,8 @@ class Tracker:
             "log_prior": Along("prior", self.log_prior),
             "regions": {},
         }
-        axes, widest = (
-            {"row": len(flat), "prior": len(self.log_prior)},
-            {"row": 256, "prior": 2**19 // self.cells},
-        )
+        axes = {"row": len(flat), "prior": len(self.log_prior)}
+        widest = {"row": 256, "prior": 2**19 // self.cells}
         found = run(Job(posterior.summarise_pairs, axes, inputs, {}, 2, widest), self.runtime)
         return found["log_evidence"].reshape(*messages.shape[:2], -1)
 
@@ -270,24 +259,20 @@ class Tracker:
             )
             found = run(job, self.runtime)
             shortfall = found.pop("smoothed")[..., 0] - found.pop("best_case") - math.log(settings)
-            return {name: a[:, :, : len(self.time)] for name, a in found.items()} | {
-                "shortfall": shortfall
-            }
+            unpadded = {name: array[:, :, : len(self.time)] for name, array in found.items()}
+            return unpadded | {"shortfall": shortfall}
 
         with np.errstate(invalid="ignore"):
-            return (
-                self._certified(attempt, data, motion) if log_start is None else attempt(data, None)
-            )
+            if log_start is None:
+                return self._certified(attempt, data, motion)
+            return attempt(data, None)
 
     def climb(self, data: Data, starts: np.ndarray) -> Arrays:
         """The best hyperparameters, from each [series, prior]'s setting in `starts`."""
-        inputs = self._inputs(
-            data, float(np.finfo(self.runtime.dtype).tiny) ** 0.5, self.motion.transition, 1
-        )
+        slack = float(np.finfo(self.runtime.dtype).tiny) ** 0.5  # keeps the gradient finite
+        inputs = self._inputs(data, slack, self.motion.transition, 1)
         inputs["transition"] = Along("series prior", self.motion.take(starts))
         del inputs["setting"]
         axes = dict(zip(("series", "prior"), starts.shape, strict=True))
-        return run(
-            Job(tracking.climb, axes, inputs, footprint=self._footprint(self.motion, None)),
-            self.runtime,
-        )
+        footprint = self._footprint(self.motion, None)
+        return run(Job(tracking.climb, axes, inputs, footprint=footprint), self.runtime)

@@ -10,7 +10,7 @@ from trendscan.grid.transitions import Independent, RandomWalk
 from trendscan.studies.bootstrap import Bootstrap
 from trendscan.studies.series import Batch, sampling_step
 from trendscan.studies.sources import Trend
-from trendscan.studies.track_grids import checked_likelihood, with_default_grids
+from trendscan.studies.track_grids import checked_likelihood, companion_of, with_default_grids
 from trendscan.workflows.inputs import Input
 
 EXAMPLE_TREND = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
@@ -18,13 +18,13 @@ EXAMPLE_TREND = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
 
 def default_walks(y: xr.DataArray, likelihood: Any) -> RandomWalk:
     """Walks of the first free parameter: none, and from 1/1000 to 1/10 of its grid per step."""
-    batch = Batch(y, None)
-    grids = with_default_grids(checked_likelihood(likelihood), batch, None, Independent()).grids()
+    batch, likelihood = Batch(y, None), checked_likelihood(likelihood)
+    companion = companion_of(likelihood, batch)
+    grids = with_default_grids(likelihood, batch, companion, Independent()).grids()
     name = next((name for name, grid in grids.items() if len(grid) > 1), next(iter(grids)))
     widest = np.ptp(grids[name]) / 10 / np.sqrt(sampling_step(batch.time))
-    return RandomWalk(
-        name, [0, *(float(f"{width:.2g}") for width in widest * np.geomspace(0.01, 1, 15))]
-    )
+    widths = [float(f"{width:.2g}") for width in widest * np.geomspace(0.01, 1, 15)]
+    return RandomWalk(name, [0, *widths])
 
 
 def chosen_source(source: Any, record: Input | None, numbers: dict[str, Any]) -> Any:
