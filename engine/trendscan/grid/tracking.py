@@ -1,4 +1,7 @@
-"""Kernels for parameters that move. Each is written for one lane, then mapped over the axes."""
+"""Kernels for parameters that move. Each is written for one lane, then mapped over the axes.
+
+`setting` numbers the transition's settings, and gives `vmap` that axis even where nothing is swept.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,12 +21,16 @@ from trendscan.special import finite_peak, log_sum_exp
 CLIMB_STEPS = 50
 
 
-def _over_lanes(function: Callable, axes: dict[str, tuple]) -> Callable:
-    """Map over named axes, outermost first. Each lists the positions of the arguments it cuts."""
-    count = 1 + max(position for positions in axes.values() for position in positions)
-    for positions in reversed(axes.values()):
-        function = jax.vmap(function, tuple(0 if n in positions else None for n in range(count)))
-    return function
+def _over_lanes(function: Callable, axes: str, **arguments: tuple[Any, str]) -> dict[str, Array]:
+    """Map over the named `axes`, outermost first. Each argument comes with the axes it has."""
+
+    def mapped(given: dict[str, Any]) -> dict[str, Array]:
+        return function(**given)
+
+    for axis in reversed(axes.split()):
+        cut = {name: 0 if axis in own.split() else None for name, (_, own) in arguments.items()}
+        mapped = jax.vmap(mapped, (cut,))
+    return mapped({name: value for name, (value, _) in arguments.items()})
 
 
 def first_messages(
@@ -52,7 +59,13 @@ def first_messages(
             "mean_edge": (glances - padding * edge.mean()) / (runs - padding),
         }
 
-    lanes = _over_lanes(one, {"setting": (0, 1), "prior": (2,)})(transition, setting, log_prior)
+    lanes = _over_lanes(
+        one,
+        "setting prior",
+        transition=(transition, "setting"),
+        _=(setting, "setting"),
+        log_prior=(log_prior, "prior"),
+    )
     return jax.tree.map(lambda a: jnp.moveaxis(a, 2, 0), lanes)
 
 
@@ -88,8 +101,14 @@ def every_change(
             "best_case": best_case,
         }
 
-    lanes = _over_lanes(one, {"series": (0,), "setting": (1, 2), "prior": (3,)})
-    return lanes(data, transition, setting, log_prior)
+    return _over_lanes(
+        one,
+        "series setting prior",
+        data=(data, "series"),
+        transition=(transition, "setting"),
+        _=(setting, "setting"),
+        log_prior=(log_prior, "prior"),
+    )
 
 
 def _start_of(log_start: Array | None, log_prior: Array) -> Array:
@@ -111,8 +130,15 @@ def last_states(
         last = lane.forward(_start_of(log_start, log_prior)).last
         return {"log_state": lane.arithmetic.log(last.mass).ravel() + last.log_scale}
 
-    lanes = _over_lanes(one, {"series": (0, 4), "setting": (1, 2, 4), "prior": (3, 4)})
-    return lanes(data, transition, setting, log_prior, log_start)
+    return _over_lanes(
+        one,
+        "series setting prior",
+        data=(data, "series"),
+        transition=(transition, "setting"),
+        _=(setting, "setting"),
+        log_prior=(log_prior, "prior"),
+        log_start=(log_start, "series setting prior"),
+    )
 
 
 def paths(
@@ -161,13 +187,11 @@ def paths(
         def back(predicted: Belief, updated: Belief, step: Step) -> dict[str, Array]:
             return lane.marginals(lane.arithmetic.times(step.extra, predicted.mass))
 
-        _, best_case, (found, filtered), _ = lane.forward(
-            _start_of(log_start, log_prior), watch=ahead
-        )
+        forward = lane.forward(_start_of(log_start, log_prior), watch=ahead)
+        (found, filtered), best_case = forward.records, forward.best_case
         if "smoothed" in wanted:
-            found |= {
-                f"smoothed {n}": m for n, m in lane.backward(filtered, watch=back).records.items()
-            }
+            smoothed = lane.backward(filtered, watch=back).records
+            found |= {f"smoothed {name}": mass for name, mass in smoothed.items()}
         return found | {"smoothed": found["filtered"][-1:], "best_case": best_case}
 
     def averaged(data: Data, log_prior: Array, log_start: Any) -> dict[str, Array]:
@@ -183,7 +207,13 @@ def paths(
             found[name] = jnp.where(weight > 0, weight * values, 0).sum(0) / weight.sum(0)
         return found
 
-    return _over_lanes(averaged, {"series": (0, 2), "prior": (1, 2)})(data, log_prior, log_start)
+    return _over_lanes(
+        averaged,
+        "series prior",
+        data=(data, "series"),
+        log_prior=(log_prior, "prior"),
+        log_start=(log_start, "series prior"),
+    )
 
 
 def climb(model: Model, data: Data, transition: Transition, log_prior: Array) -> dict[str, Array]:
@@ -206,9 +236,8 @@ def climb(model: Model, data: Data, transition: Transition, log_prior: Array) ->
         def step(_: int, state: tuple) -> tuple:
             position, stride, heading = state
             sign = jnp.nan_to_num(jnp.sign(jax.jacfwd(log_evidence)(position, model)))
-            stride = jnp.minimum(
-                stride * jnp.select([sign * heading > 0, sign * heading < 0], [1.2, 0.4], 1), 1
-            )
+            growth = jnp.select([sign * heading > 0, sign * heading < 0], [1.2, 0.4], 1)
+            stride = jnp.minimum(stride * growth, 1)
             return jnp.minimum(position + stride * sign, ceiling), stride, sign
 
         def near_zero(node: Any) -> Any:
@@ -223,4 +252,10 @@ def climb(model: Model, data: Data, transition: Transition, log_prior: Array) ->
         exact = jax.vmap(log_evidence, (0, None))(tried, model._replace(slack=None))
         return {"best": jnp.exp(tried[exact.argmax()]), "log_evidence": exact.max()}
 
-    return _over_lanes(one, {"series": (0, 2), "prior": (1, 2)})(data, log_prior, transition)
+    return _over_lanes(
+        one,
+        "series prior",
+        data=(data, "series"),
+        log_prior=(log_prior, "prior"),
+        transition=(transition, "series prior"),
+    )

@@ -20,7 +20,8 @@ from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, cross
 from trendscan.studies.track_grids import checked_likelihood, companion_of, with_default_grids
-from trendscan.studies.track_model import Motion, joint_priors
+from trendscan.studies.track_model import Motion
+from trendscan.studies.track_priors import joint_priors
 from trendscan.studies.track_state import Past
 from trendscan.studies.tracker import Tracker, log_sum
 

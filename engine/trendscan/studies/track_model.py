@@ -1,17 +1,13 @@
-"""Checks `track`'s prior and transition, and lays them out for the kernels."""
+"""Checks `track`'s transition, and lays it out for the kernels."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from trendscan.errors import InputError
-from trendscan.grid.cells import cells_around
-from trendscan.grid.likelihoods import SCALE, Likelihood
-from trendscan.grid.priors import Jeffreys, PowerLaw, Prior, Table, Uniform
 from trendscan.grid.transitions import (
     NARROW,
     RADIUS,
@@ -21,79 +17,10 @@ from trendscan.grid.transitions import (
     Together,
     Transition,
 )
-from trendscan.runtime.options import Runtime, require_memory
 from trendscan.spec import choice
-from trendscan.studies.masses import log_masses
-from trendscan.studies.sweeps import Axis, Family, Sweep, cross, positions
+from trendscan.studies.sweeps import Axis, Sweep
 
 REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 24])  # cells; beyond them a full matrix is quicker
-
-
-def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[Axis, np.ndarray]:
-    """The priors' axis, and their log masses [prior, cell] over the flattened grid."""
-    grids = likelihood.grids()
-    free = [name for name, grid in grids.items() if len(grid) > 1]
-    if isinstance(prior, Mapping) and not prior.keys() & grids.keys():
-        members = [joint_priors(member, likelihood, runtime) for member in prior.values()]
-        if not members or any(axis.dims for axis, _ in members):
-            raise InputError(
-                f"prior's keys are {list(prior)}; use the parameters' names ({', '.join(grids)}), "
-                "or names of your own for priors without sweeps."
-            )
-        return Axis.over("prior", [str(name) for name in prior]), np.concatenate(
-            [m for _, m in members]
-        )
-    if isinstance(prior, Table):
-        shape = tuple(len(grids[name]) for name in free)
-        if prior.masses.squeeze().shape != shape:
-            raise InputError(
-                f"Table has shape {prior.masses.shape}; give one of shape {shape}, over {free}."
-            )
-        with np.errstate(divide="ignore"):
-            return Axis(), np.log(prior.masses.reshape(1, -1)) - np.log(prior.masses.sum())
-    if not isinstance(prior, Mapping):
-        if len(free) > 1 and not (
-            isinstance(prior, Jeffreys | Uniform) and not prior.hyperparameters()
-        ):
-            raise InputError(
-                f"prior is {prior!r}, but the parameters are {free}; give a dict by name."
-            )
-        prior = dict.fromkeys(free, prior)
-    for name in prior:
-        choice("a key of prior", name, grids)
-    chosen = {name: _resolved(prior.get(name, Uniform()), name, likelihood) for name in free}
-    swept = Counter(
-        k for one in chosen.values() for k, v in one.hyperparameters().items() if np.ndim(v)
-    )
-    clash = max(swept.values(), default=0) > 1
-    families = {
-        n: Family.of("prior", one, Prior, f"{n}_prior_" if clash else None)
-        for n, one in chosen.items()
-    }
-    axis = cross(*(family.axis for family in families.values()))
-    cells = math.prod(map(len, grids.values()))
-    require_memory(
-        16 * axis.size * cells, f"{axis.size:,} priors on {cells:,} cells", "sweep fewer."
-    )
-    joint = np.zeros((axis.size, 1))
-    for name, family in families.items():
-        edges = np.asarray(cells_around(grids[name]).edges)
-        masses = log_masses(family, edges, runtime)[positions(family.axis, axis)]
-        joint = (joint[:, :, None] + masses[:, None]).reshape(axis.size, -1)
-    return axis, joint
-
-
-def _resolved(prior: Any, name: str, likelihood: Likelihood) -> Prior:
-    if not isinstance(prior, Prior):
-        raise InputError(f"the prior for {name} is {prior!r}; give one from ts.priors.")
-    if not isinstance(prior, Jeffreys):
-        return prior
-    parameter = likelihood.PARAMETERS.get(name)
-    if parameter is None or parameter.jeffreys is None:
-        raise InputError(f"no Jeffreys prior is known for {likelihood.named(name)}; give another.")
-    if parameter is SCALE and len(likelihood.grids()["mean"]) == 1:
-        return PowerLaw(-1)  # the second power comes from an unknown location
-    return parameter.jeffreys
 
 
 class Motion(NamedTuple):
