@@ -135,3 +135,13 @@ def test_pandey_published_form():
     assert_allclose(ts.pandey_published_log_evidence(n=12, rss=12 * Y.var(), **arguments), expected)
     with pytest.raises(ts.InputError, match="either y"):
         ts.pandey_published_log_evidence(n=12, **arguments)
+
+
+@pytest.mark.parametrize("prior", [Box(), Conjugate()])
+def test_units_whose_squares_leave_the_floats(prior):
+    """Under the default priors, a change of unit only divides the density by unit**n."""
+    units = np.array([1, 1e-170, 1e153, 1e200])
+    result = ts.evidence(units[:, None] * Y, prior=prior, extras="moments")
+    assert_allclose(result.log_evidence + len(Y) * np.log(units), result.log_evidence[0].item())
+    assert_allclose(result.level_mean / units, result.level_mean[0].item())
+    assert_allclose(result.variance_mean[2] / 1e306, result.variance_mean[0])

@@ -218,3 +218,18 @@ def test_answers_treat_each_sign_apart_and_mark_bounds():
 def test_bad_input(arguments, message):
     with pytest.raises(ts.InputError, match=message):
         ts.power(**{"source": WARMING, "detector": dt.KnownNoise(), "n": 9} | arguments)
+
+
+def test_a_source_and_a_detector_zip_along_a_shared_dimension():
+    slopes, levels = [0.1, 0.2, 0.3], [0.01, 0.05, 0.1]
+    source = Trend(xr.DataArray(slopes, dims="site"))
+    zipped = ts.power(source, dt.LeastSquares(xr.DataArray(levels, dims="site")), 10, 500)
+    crossed = ts.power(Trend(slopes), dt.LeastSquares(levels), 10, 500)
+    assert zipped.power.dims == ("site",)
+    assert_array_equal(zipped.power, crossed.power.values.diagonal())
+
+
+def test_a_surface_too_large_for_memory_is_refused():
+    source = Trend(np.linspace(0, 1, 1000), sd=np.linspace(1, 2, 1000))
+    with pytest.raises(ts.InputError, match="sweep fewer"):
+        ts.power(source, dt.LeastSquares(np.linspace(0.01, 0.1, 100)), range(10, 10_000))

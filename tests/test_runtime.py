@@ -11,6 +11,8 @@ import pytest
 import xarray as xr
 
 import trendscan as ts
+from trendscan.runtime import program_cache
+from trendscan.runtime.checkpoint import write_whole
 from trendscan.runtime.execute import concurrently, run
 from trendscan.runtime.job import Along, Job, Reduction, add
 from trendscan.runtime.options import Runtime
@@ -173,3 +175,20 @@ def test_the_callers_jax_settings_neither_matter_nor_change():
     assert dict(jax.config.values) == before and jnp.ones(1).dtype == np.float32
     assert (expected.log_evidence.dtype, single.log_evidence.dtype) == (np.float64, np.float32)
     np.testing.assert_allclose(single.log_evidence, expected.log_evidence, 1e-5)
+
+
+def test_threads_may_write_one_file_at_once(tmp_path):
+    both_open = threading.Barrier(2, timeout=10)
+
+    def write():
+        write_whole(tmp_path / "kept", lambda file: (both_open.wait(), file.write(b"work")))
+
+    list(concurrently([write, write]))
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"work"]
+
+
+def test_a_full_program_cache_drops_only_programs(tmp_path, monkeypatch):
+    monkeypatch.setattr(program_cache, "MAX_BYTES", 0)
+    (tmp_path / "notes.txt").write_text("mine")
+    program_cache._store(tmp_path / ("a" * 64), b"program")
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

@@ -112,3 +112,15 @@ def test_data_drawn_from_the_prior_seldom_conflict_with_it(model, prior):
 def test_bad_settings_are_named(y, settings, words):
     with pytest.raises(ts.InputError, match=words):
         ts.sensitivity(y, **settings)
+
+
+def test_a_prior_that_a_power_makes_improper_gets_nan(y):
+    """A line's tempered shape is 0.8 (alpha + 2) - 2, which is positive above alpha = 0.5."""
+
+    def scaled(alpha):
+        prior = ts.priors.Conjugate(alpha=alpha)
+        return ts.sensitivity(y, "evidence", prior, replicates=0, rho=0).power_scaled.values
+
+    both = scaled([0.1, 2])
+    assert np.argwhere(np.isnan(both)).tolist() == [[0, 0, 0]]
+    np.testing.assert_allclose(both, np.stack([scaled(0.1), scaled(2)], -1))

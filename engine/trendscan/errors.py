@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the argument, the value received and the remedy."""
 
 
+class ImproperPrior(InputError):
+    """A prior was raised to a power at which it cannot be normalised."""
+
+
 def suggestion(value: object, options: Collection[str]) -> str:
     """The end of a message about a wrong name: the nearest valid one, and all of them."""
     listed = f"choose from {', '.join(options)}." if options else "none is available here."

@@ -56,6 +56,11 @@ def number(name: str, value: Any, domain: Domain) -> float:
     return float(array)
 
 
+def interval_ends(level: Any) -> np.ndarray:
+    """The cumulative probabilities at the ends of the central interval that holds `level`."""
+    return 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)
+
+
 def whole(name: str, value: Any, least: int, most: int) -> int:
     """Return `value` as an integer from `least` to `most`."""
     one: Any = value[()] if isinstance(value, np.ndarray) else value

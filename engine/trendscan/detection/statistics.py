@@ -78,10 +78,8 @@ def _over_prefixes(
 
     def at_length(current: tuple) -> Array:
         count, step, extra = current
-        real, kept = (
-            jnp.arange(len(values)) < count,
-            jnp.minimum(jnp.arange(len(values)), count - 1),
-        )
+        real = jnp.arange(len(values)) < count
+        kept = jnp.minimum(jnp.arange(len(values)), count - 1)
         time = design.time[kept] - (real * design.time).sum() / count
         rows = values[kept] - real @ values / count
         return jax.vmap(lambda row: function(Record(time, row, count, step), extra), 1)(rows)
@@ -142,9 +140,8 @@ class KnownNoiseZ(Statistic):
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         rho, steps = setting["rho"][None], jnp.full((len(design.counts), 1), self.step)
-        line = prefix_lines(
-            values, design, jnp.minimum(-jnp.log(jnp.abs(rho)), classical.WHITE), steps, rho
-        )
+        decay = jnp.minimum(-jnp.log(jnp.abs(rho)), classical.WHITE)
+        line = prefix_lines(values, design, decay, steps, rho)
         return (jnp.abs(line.slope) * jnp.sqrt(line.spread) / setting["sd"])[:, 0]
 
 

@@ -41,17 +41,18 @@ class Conjugate(Spec):
 
 def coefficients_of(model: str) -> list[str]:
     sloped, _, changes = MODELS[model]
-    return ["level"] + ["slope"] * sloped + ["change"] * changes
+    names = ["level", "slope"] if sloped else ["level"]
+    return [*names, "change"] if changes else names
 
 
 def _pseudo_observations(model: str, record: Record, line: Line, fits: Fits) -> list[tuple]:
     """(weight, row of the design, value), one for each orthogonal column."""
     sloped, kind, _ = MODELS[model]
-    level_row: list[Any] = [1.0] + [line.centre] * sloped
+    level_row: list[Any] = [1.0, line.centre] if sloped else [1.0]
     slope_row: list[Any] = [0.0, 1.0]
     sign: Any
     tilt: Any
-    last = []
+    last = []  # the change's own column, if there is one
     for change in fits.changes:
         knot, late = record.time[change.index][:, None], change.late[:, None]
         # The model's column, 0 at the mean time, as sign * (folded column) + shift + tilt * time.
@@ -63,12 +64,12 @@ def _pseudo_observations(model: str, record: Record, line: Line, fits: Fits) -> 
             shift = ~late * 1.0 - (knot <= 0)
         level_row.append(sign * change.level_part + shift + tilt * line.centre)
         slope_row.append(change.time_part + tilt)
-        last = [(change.norm, [0.0] * (1 + sloped) + [sign], change.product / change.norm)]
-    return (
-        [(line.weight, level_row, line.level)]
-        + [(line.spread, slope_row, line.slope)] * sloped
-        + last
-    )
+        change_row = [0.0, 0.0, sign] if sloped else [0.0, sign]
+        last = [(change.norm, change_row, change.product / change.norm)]
+    observations = [(line.weight, level_row, line.level)]
+    if sloped:
+        observations.append((line.spread, slope_row, line.slope))
+    return observations + last
 
 
 def _rotate_in(triangle: list[list], row: list, first: int) -> Any:
@@ -116,28 +117,25 @@ def conjugate_evidence(
 
     def one(record: Record, origin: Array) -> dict[str, Array]:
         given = _defaults(record, origin, model) | prior
-        means = [given[name] - origin * (name == "level") for name in names]
+        means = [given["level"] - origin, *(given[name] for name in names[1:])]
         precisions = [jnp.sqrt(on_prior) / given[f"{name}_spread"] for name in names]
         alpha = on_prior * (given["alpha"] + 1 + size / 2) - 1 - size / 2
         lam, count = on_prior * given["lam"], on_data * record.count
         metric = metric_of(record, decay)
         line = regression.fit_record(record, metric)
-        fits = regression.fits_of(
-            model, record, line, regression.single_changes(record, metric, line)
-        )
+        singles = regression.single_changes(record, metric, line)
+        fits = regression.fits_of(model, record, line, singles)
 
         triangle = [
             [p if i == k else 0.0 for k in range(size + 1)] for i, p in enumerate(precisions)
         ]
         distance = on_data * jnp.maximum(fits.rss, 0)
-        for first, (weight, row, value) in enumerate(
-            _pseudo_observations(model, record, line, fits)
-        ):
+        observations = _pseudo_observations(model, record, line, fits)
+        for first, (weight, row, value) in enumerate(observations):
             surprise = value - sum(entry * mean for entry, mean in zip(row, means, strict=True))
             root = jnp.sqrt(on_data * weight)
-            distance += (
-                _rotate_in(triangle, [root * entry for entry in (*row, surprise)], first) ** 2
-            )
+            weighted = [root * entry for entry in (*row, surprise)]
+            distance += _rotate_in(triangle, weighted, first) ** 2
         log_gain = sum(jnp.log(triangle[i][i] / precisions[i]) for i in range(size))
         terms = (
             log_variance_integral(alpha, lam, count, distance)

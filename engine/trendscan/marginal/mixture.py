@@ -26,7 +26,8 @@ from trendscan.special import running_sum, stored
 COMPONENTS = 1024
 G_NODES = 48
 TABLE_POINTS = 2048
-GOLDEN = (math.sqrt(5) - 1) / 2
+GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples modulo 1 spread out evenly
+MAX_NEWTON_STEPS = 80
 
 
 class Components(NamedTuple):
@@ -78,8 +79,9 @@ def _posterior(
 
     def visit(carry: tuple, current: tuple[Array, Nodes]) -> tuple[tuple, None]:
         (line, rss, changes), change_points = carry
-        all_scores = score(current[1])
-        here = chunk == current[0]
+        chunk_number, chunk_nodes = current
+        all_scores = score(chunk_nodes)
+        here = chunk == chunk_number
         line = jax.tree.map(
             lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line
         )
@@ -95,9 +97,8 @@ def _posterior(
             changes = jax.tree.map(keep, scores.fits.changes, changes[:count]) + changes[count:]
             share = scores.shares @ jnp.exp(scores.log_scale - log_totals[number])
             for which, change in enumerate(scores.fits.changes):
-                change_points = change_points.at[number, which, change.index].add(
-                    share, mode="drop"
-                )
+                places = change_points.at[number, which, change.index]
+                change_points = places.add(share, mode="drop")
         return ((line, rss, changes), change_points), None
 
     zero = jnp.zeros_like(weight)
@@ -117,6 +118,7 @@ def _shrinkage(
 ) -> tuple[Array, Array]:
     """1 / (1 + g): one quantile of its posterior for each component, and its mean."""
     rate = count * scale**2 / 2
+    # The posterior of ln g dies doubly exponentially below ln(rate), and exponentially above.
     start, stop = jnp.log(rate) - 3, jnp.log(rate + count / unexplained) + 9
     log_g = start + (stop - start) * jnp.linspace(0, 1, G_NODES)[:, None]
     g = stored(jnp.exp(log_g))
@@ -168,8 +170,12 @@ def _quantiles(weight: Array, centre: Array, width: Array, levels: Array, table:
         better = jnp.where((low < newton) & (newton < high), newton, (low + high) / 2)
         return jnp.where(done, x, better), low, high, done.all(), turns + 1
 
+    def unfinished(state: tuple) -> Array:
+        *_, done, turns = state
+        return ~done & (turns < MAX_NEWTON_STEPS)
+
     start = (jnp.clip(guess, low, high), low, high, False, 0)
-    found = jax.lax.while_loop(lambda state: ~state[3] & (state[4] < 80), improve, start)[0]
+    found = jax.lax.while_loop(unfinished, improve, start)[0]
     return jnp.where(at_zero, 0, found)
 
 
@@ -185,12 +191,9 @@ def _bands(
 ) -> Float[Array, "curve at 3"]:
     """The mean and the two quantiles of each of "fit", "rate" and "forecast"."""
     line, count = parts.line, record.count.astype(at.dtype)
-    sloped, bent, columns = (
-        jnp.array(values)[parts.model]
-        for values in zip(
-            *((MODELS[m][0], MODELS[m][1] == "hinge", columns_of(m)) for m in models), strict=True
-        )
-    )
+    sloped = jnp.array([MODELS[name].sloped for name in models])[parts.model]
+    bent = jnp.array([MODELS[name].kind == "hinge" for name in models])[parts.model]
+    columns = jnp.array([columns_of(name) for name in models])[parts.model]
     unexplained = jnp.clip(parts.rss / line.total, EXACT_FIT, 1)
     lost, mean_lost = _shrinkage(unexplained, count, columns, scale)
     variance = line.total * (unexplained + lost * (1 - unexplained)) / (count - 1)
@@ -208,23 +211,24 @@ def _bands(
     def summary(row: list[Array], known: Array, noise: Array) -> Array:
         level, slope = row[0], sloped * (row[1] - line.centre * row[0])
         effect, leverage = line.slope * slope, slope**2 / line.spread
-        earlier: Any = 0.0
+        column: Any = 0.0
         for change, raw in zip(parts.changes, row[2:], strict=True):
-            earlier = (
-                raw - change.level_part * level - change.time_part * slope - change.lean * earlier
-            )
-            effect += earlier * change.product / change.norm
-            leverage += earlier**2 / change.norm
+            # Made orthogonal to the line, and to the change before it.
+            beyond_line = raw - change.level_part * level - change.time_part * slope
+            column = beyond_line - change.lean * column
+            effect += column * change.product / change.norm
+            leverage += column**2 / change.norm
         base = known + line.level * level
         width = jnp.sqrt(variance * (level**2 / line.weight + (1 - lost) * leverage + noise))
         ends = _quantiles(parts.weight, base + (1 - lost) * effect, width, levels, table)
         return jnp.append((base + (1 - mean_lost) * effect) @ parts.weight, ends)
 
+    numbered = {name: number for number, name in enumerate(curves)}
+
     def query(asked: tuple[Array, Array]) -> Array:
         curve, time = asked
-        is_rate, is_forecast = (
-            curve == (curves.index(n) if n in curves else -1) for n in ("rate", "forecast")
-        )
+        is_rate = curve == numbered.get("rate", -1)
+        is_forecast = curve == numbered.get("forecast", -1)
         last = record.time[record.count - 1]
         memory = jnp.where(is_forecast, jnp.exp(-parts.decay * (time - last) / record.step), 0)
         rows = zip(design(time, False), design(time, True), design(last, False), strict=True)
@@ -267,7 +271,7 @@ def describe_models(
 
         terms, exact = comparison.log_marginals(lambda chunk: only or score(chunk), nodes)
         log_marginal, terms = special.log_sum_exp(terms, 1), terms[jnp.array(kept)]
-        most = max(MODELS[name][2] for name in weighed)
+        most = max(MODELS[name].changes for name in weighed)
         parts, change_points = _posterior(score_again, nodes, terms, most, len(record.time))
         found = {
             "log_marginal": log_marginal - log_marginal[0],

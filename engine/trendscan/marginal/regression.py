@@ -17,20 +17,26 @@ from trendscan.marginal.noise import Metric, Record
 MIN_SEGMENT = 3
 EXACT_FIT = 1e-12  # the floor on 1 - R**2
 
-MODELS = {  # name: (has a slope, kind of change, number of changes)
-    "constant": (False, "", 0),
-    "linear": (True, "", 0),
-    "hinge": (True, "hinge", 1),
-    "step": (False, "step", 1),
-    "hinge2": (True, "hinge", 2),
-    "step2": (False, "step", 2),
+
+class Model(NamedTuple):
+    sloped: bool
+    kind: str  # of change
+    changes: int
+
+
+MODELS = {
+    "constant": Model(False, "", 0),
+    "linear": Model(True, "", 0),
+    "hinge": Model(True, "hinge", 1),
+    "step": Model(False, "step", 1),
+    "hinge2": Model(True, "hinge", 2),
+    "step2": Model(False, "step", 2),
 }
 
 
 def columns_of(model: str) -> int:
     """How many coefficients the model has besides the level."""
-    sloped, _, changes = MODELS[model]
-    return sloped + changes
+    return int(MODELS[model].sloped) + MODELS[model].changes
 
 
 def shortest_for(model: str) -> int:

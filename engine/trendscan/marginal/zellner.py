@@ -43,10 +43,8 @@ def g_terms(
     xp = log_g.__array_namespace__()
     rate = count * scale**2 / 2
     prior = dof / 2 * (xp.log(rate) - log_g) - rate / g - math.lgamma(dof / 2)
-    return (
-        prior
-        + ((count - 1 - columns) * xp.log(1 + g) - (count - 1) * xp.log(1 + g * unexplained)) / 2
-    )
+    fit = (count - 1 - columns) * xp.log(1 + g) - (count - 1) * xp.log(1 + g * unexplained)
+    return prior + fit / 2
 
 
 @cache
@@ -60,7 +58,10 @@ def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(2**14)
 def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
-    pivot, start = scale**2 + 2 / count, math.log(count * scale**2 / 2) - 4
+    """The Chebyshev coefficients of the nearly constant factor's logarithm."""
+    pivot = scale**2 + 2 / count
+    # The prior falls by exp(-e**4) at `start`, and the integrand's tail by exp(-22) at `stop`.
+    start = math.log(count * scale**2 / 2) - 4
     for terms in TERM_COUNTS[1:]:
         x, transform = _chebyshev(terms)
         square = x**2 if count < SHORT else x
@@ -69,9 +70,8 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
         log_g = np.arange(start, stop, G_STEP)
         integrand = g_terms(log_g, np.exp(log_g), u[:, None], count, columns, scale, dof)
         log_factor = np.logaddexp.reduce(integrand, 1) + math.log(G_STEP)
-        series = transform @ (
-            log_factor + ((count - 1) * np.log(u) - (columns + dof) * np.log(square)) / 2
-        )
+        log_leading = ((columns + dof) * np.log(square) - (count - 1) * np.log(u)) / 2
+        series = transform @ (log_factor - log_leading)
         needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE)
         if needed <= terms - 4:
             break
@@ -100,7 +100,8 @@ def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Arra
     u = jnp.clip(unexplained, EXACT_FIT, 1)
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     w = jnp.sqrt(square)
-    x, later, last = 4 * jnp.where(factor.count < SHORT, w, square) - 2, factor.series[..., -1], 0.0
+    x = 4 * jnp.where(factor.count < SHORT, w, square) - 2
+    later, last = factor.series[..., -1], 0.0
     for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
         later, last = (factor.series[..., term] - last) + x * later, later
     exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
@@ -118,6 +119,5 @@ def candidate_factors(
     """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
     exponent, multiplier = factor_parts(factor, unexplained, columns)
     shift, _ = factor_parts(factor, unexplained.min(0), columns)
-    return stored(
-        jnp.exp(exponent - shift) * multiplier * (admissible / admissible.sum())[:, None]
-    ), shift
+    prior = admissible / admissible.sum()
+    return stored(jnp.exp(exponent - shift) * multiplier * prior[:, None]), shift

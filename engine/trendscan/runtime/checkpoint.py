@@ -7,6 +7,7 @@ without pickles, named after the job that it belongs to.
 import hashlib
 import json
 import os
+import threading
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -42,7 +43,7 @@ class Checkpoint:
                     "seed or format); give a new folder, or delete that one."
                 )
             if found != expected:
-                _write(manifest, lambda file: file.write(expected))
+                write_whole(manifest, lambda file: file.write(expected))
         except OSError as error:
             raise InputError(f"checkpoint {str(folder)!r} cannot be used: {error}.") from None
 
@@ -57,14 +58,15 @@ class Checkpoint:
     def save(self, name: str, arrays: dict[str, Any]) -> None:
         """Keep `arrays`. A full disk costs that file, not the study."""
         try:
-            _write(self.folder / f"{name}.npz", lambda file: np.savez(file, **arrays))
+            write_whole(self.folder / f"{name}.npz", lambda file: np.savez(file, **arrays))
         except OSError as error:
             message = f"checkpoint {str(self.folder)!r} cannot take more work: {error.strerror}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-def _write(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
-    partial = path.with_suffix(f".{os.getpid()}.part")
+def write_whole(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
+    """Write a file or leave it as it was. Threads with equal jobs may write one path at once."""
+    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}.part")
     try:
         with partial.open("wb") as file:
             fill(file)

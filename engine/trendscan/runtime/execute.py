@@ -19,16 +19,20 @@ from trendscan.runtime.programs import Program
 from trendscan.runtime.progress import progress_bar
 
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
+FEWEST_TASKS = 16  # so that a modest job still spreads out, and resumes part of the way
 MAX_DRIVERS = 8
-SMALL_INPUT = 8192  # numbers
+HASTY_TILES, HASTY_NUMBERS = 4, 8192  # below both, optimising costs more than it saves
+WORKER_NAME = "trendscan"
 
+# Drivers (`concurrently`) wait for workers (`in_threads`), and each kind runs nested work of its
+# own kind in place. No thread waits for its own pool, so a full pool cannot deadlock.
 _driver = threading.local()
 
 
 def run(job: Job, runtime: Runtime) -> Arrays:
     """Return the kernel's outputs over the whole of the job's axes."""
     tiling = Tiling(job, runtime)
-    hasty = runtime.one_off and len(tiling) <= 4 and _is_small(tiling.inputs(0))
+    hasty = runtime.one_off and _is_small(tiling)
     program = Program(job.kernel, tuple(job.static.items()), runtime.precision, hasty)
     merger = _Merger(tiling)
     if runtime.executor is None and runtime.checkpoint is None:
@@ -54,11 +58,15 @@ def run(job: Job, runtime: Runtime) -> Arrays:
     return merger.result
 
 
-def _is_small(inputs: Any) -> bool:
-    return sum(map(np.size, jax.tree.leaves(inputs))) < SMALL_INPUT
+def _is_small(tiling: Tiling) -> bool:
+    if len(tiling) > HASTY_TILES:
+        return False
+    return sum(map(np.size, jax.tree.leaves(tiling.inputs(0)))) < HASTY_NUMBERS
 
 
 class _Merger:
+    """Copies tiles into `result`. A reduction needs them in order; gathering is thread-safe."""
+
     def __init__(self, tiling: Tiling) -> None:
         self.tiling, self.reduction = tiling, tiling.job.reduction
         reduced = self.reduction and self.reduction.axis
@@ -87,12 +95,12 @@ class _Merger:
 
 @cache
 def _pool(workers: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(workers, "trendscan")
+    return ThreadPoolExecutor(workers, WORKER_NAME)
 
 
 def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) -> Iterator[Any]:
     """Yield `work(item)` in order, computed on `workers` threads."""
-    nested = threading.current_thread().name.startswith("trendscan")
+    nested = threading.current_thread().name.startswith(WORKER_NAME)
     if len(items) == 1 or workers == 1 or nested:
         return map(work, items)
     return _in_order((_pool(workers).submit(work, item) for item in items), 4 * workers)
@@ -143,7 +151,7 @@ def _run_task(program: Program, tiles: list[dict], device: str | None, number: i
 def _run_as_tasks(program: Program, tiling: Tiling, runtime: Runtime) -> Iterator[Arrays]:
     """Yield each tile's outputs, from runs of tiles that a checkpoint holds or that run now."""
     client, checkpoint, job = runtime.executor, runtime.checkpoint, tiling.job
-    size = min(TILES_PER_TASK, -(-len(tiling) // 16))
+    size = min(TILES_PER_TASK, -(-len(tiling) // FEWEST_TASKS))
     inputs = jax.tree.map(lambda leaf: leaf.tree if isinstance(leaf, Along) else leaf, job.inputs)
     identity = (__version__, job.kernel, job.static, runtime.precision, job.axes, tiling.shape)
     # The structure tells apart jobs with equal numbers, such as two detectors on one source.

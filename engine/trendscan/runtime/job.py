@@ -12,7 +12,7 @@ from trendscan.runtime.options import Runtime
 
 Arrays = dict[str, np.ndarray]
 Window = dict[str, slice]
-WORTH_FITTING = 32
+WORTH_FITTING = 32  # tiles that must repeat some padding before it is trimmed
 
 
 class Along:
@@ -95,12 +95,10 @@ class Tiling:
 
     def window(self, index: int) -> Window:
         window = {}
-        for (axis, size), count in reversed(
-            [*zip(self.job.axes.items(), self.counts, strict=True)]
-        ):
+        for axis, count in zip(reversed(self.job.axes), reversed(self.counts), strict=True):
             index, position = divmod(index, count)
             start = position * self.shape[axis]
-            window[axis] = slice(start, min(start + self.shape[axis], size))
+            window[axis] = slice(start, min(start + self.shape[axis], self.job.axes[axis]))
         return window
 
     def inputs(self, index: int) -> dict[str, Any]:
@@ -138,8 +136,11 @@ def padded_length(length: int, lanes: int = 1) -> int:
     Padding is wasted work, so it is finer when many lanes of work pay for it.
     """
     octave = 2 ** (max(length, 32) - 1).bit_length()
-    unit = max(8, octave // (32 if lanes >= 64 or length > 2048 else 4))
-    return -(-max(length, 32 if lanes < 64 else 8) // unit) * unit
+    many_lanes = lanes >= 64
+    divisions = 32 if many_lanes or length > 2048 else 4
+    unit = max(8, octave // divisions)
+    shortest = 8 if many_lanes else 32
+    return -(-max(length, shortest) // unit) * unit
 
 
 def pad(array: np.ndarray, length: int, fill: float | None = None) -> np.ndarray:

@@ -79,8 +79,8 @@ class Runtime:
         """Two for each core or GPU, so that one tile is handed over while another runs."""
         # With an executor, `device` names the workers' hardware, which this machine may lack.
         devices = find_devices(self.device if self.executor is None else "cpu")
-        on_cpu = devices[0].platform == "cpu"
-        return self.threads or 2 * max(cores() * on_cpu, len(devices))
+        units = max(cores(), len(devices)) if devices[0].platform == "cpu" else len(devices)
+        return self.threads or 2 * units
 
 
 @dataclass(frozen=True)

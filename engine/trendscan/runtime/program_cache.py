@@ -6,7 +6,6 @@ JAX's own cache still traces and lowers each kernel, which is most of a short ru
 import hashlib
 import os
 import platform
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -17,7 +16,10 @@ import jax
 import jaxlib
 from jax.experimental import serialize_executable
 
+from trendscan.runtime.checkpoint import write_whole
+
 MAX_BYTES = 2**28
+OWN_FILES = "[0-9a-f]" * 64 + "*"  # the folder is the user's choice, and may hold other things
 _folder: Path | None = None
 
 
@@ -43,8 +45,9 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
     path = _folder / hashlib.sha256((identity + device.device_kind).encode()).hexdigest()
     with suppress(OSError):
         stored = path.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            names, _, payload = stored[32:].partition(b"\n")
+        checksum, content = stored[:32], stored[32:]
+        if hashlib.sha256(content).digest() == checksum:
+            names, _, payload = content.partition(b"\n")
             return serialize_executable.deserialize_and_load(
                 payload,
                 jax.tree.structure(((0,) * len(shapes), {})),
@@ -61,11 +64,10 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
 
 
 def _store(path: Path, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(hashlib.sha256(content).digest() + content)
-    Path(file.name).replace(path)
+    """Keep `content` after its checksum, and drop the oldest programs beyond `MAX_BYTES`."""
+    write_whole(path, lambda file: file.write(hashlib.sha256(content).digest() + content))
     room = MAX_BYTES
-    for kept in sorted(path.parent.iterdir(), key=lambda file: -file.stat().st_mtime):
+    for kept in sorted(path.parent.glob(OWN_FILES), key=lambda file: -file.stat().st_mtime):
         room -= kept.stat().st_size
         if room < 0:
             kept.unlink()

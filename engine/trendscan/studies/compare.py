@@ -14,7 +14,7 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
-from trendscan.spec import FRACTION, PERSISTENCE, Domain, choices, number, sweepable
+from trendscan.spec import PERSISTENCE, Domain, choices, interval_ends, sweepable
 from trendscan.studies.masses import require_proper
 from trendscan.studies.records import Group, over_groups, per_case
 from trendscan.studies.rho_posterior import RHO_GRID, rho_summaries
@@ -78,7 +78,14 @@ def compare(
 
 
 class Comparison:
-    """`compare` on one time axis. `curves` and `at` say which bands to find, and when."""
+    """`compare` on one time axis.
+
+    Attributes:
+        curves: The bands to find, of "fit", "rate" and "forecast". It may be set before `plan`.
+        at: The times of those bands, by default the data's. It may be set before `plan`.
+        sweep: The values of `scale` and of any given `rho`. One that is set before `plan` may
+            hold NaN for `rho`, which integrates it out in that setting.
+    """
 
     def __init__(
         self,
@@ -92,14 +99,12 @@ class Comparison:
         powers: tuple[float, float] = (1.0, 1.0),
     ) -> None:
         self.time, self.runtime, self.powers = time, runtime, powers
-        self.models, self.extras = (
-            choices("models", models, MODELS),
-            choices("extras", extras, EXTRAS),
-        )
+        self.models = choices("models", models, MODELS)
+        self.extras = choices("extras", extras, EXTRAS)
         if not self.models:
             raise InputError(f"models is empty; choose from {', '.join(MODELS)}.")
         self.scored = tuple(dict.fromkeys(("constant", *self.models)))
-        self.changes = max(MODELS[name][2] for name in self.models)
+        self.changes = max(MODELS[name].changes for name in self.models)
         if "rho" in self.extras and rho is not None:
             raise InputError("extras has 'rho', but rho is given; leave rho out to infer it.")
         if "change_point" in self.extras and not self.changes:
@@ -108,7 +113,7 @@ class Comparison:
             )
         given = {} if rho is None else {"rho": sweepable("rho", rho, PERSISTENCE)}
         self.sweep = Sweep.of(given | {"scale": sweepable("scale", scale, SCALE)})
-        self.levels = 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)
+        self.levels = interval_ends(level)
         self.curves: tuple[str, ...] = tuple(
             name for name in ("fit", "rate") if name in self.extras
         )
@@ -172,43 +177,43 @@ class Comparison:
             "power": self.powers[1],
         }
         axes = {"series": group.size, "setting": self.sweep.axis.size}
+        # Two arrays over [candidate, node], and a few over candidates alone.
         footprint = 2 * candidates * (nodes.decay.shape[-1] + 2)
         static: dict[str, Any] = {"models": self.scored}
         if not (self.extras or self.curves):
-            return run(
-                Job(comparison.compare_models, axes, inputs, static, footprint), self.runtime
-            )
+            job = Job(comparison.compare_models, axes, inputs, static, footprint)
+            return run(job, self.runtime)
         at = pad(self.at, padded_length(len(self.at), 64) if len(self.at) > 1 else 1)
         # A few more terms cost nothing here, and let most scales and lengths share one program.
         terms = max([zellner.TERM_COUNTS[1], *(f.series.shape[-1] for f in factors.values())])
+        padded = {k: f._replace(series=pad(f.series, terms, 0)) for k, f in factors.items()}
         inputs |= {
-            "factors": per_case(
-                {k: f._replace(series=pad(f.series, terms, 0)) for k, f in factors.items()}
-            ),
+            "factors": per_case(padded),
             "scale": per_case(scales[None]),
             "table": per_case(mixture.student_table(counts)[which, None] if self.curves else None),
             "at": per_case((at - group.origin[:, None])[:, None]),
             "levels": self.levels,
         }
         static |= {"weighed": self.models, "curves": self.curves}
-        footprint += bool(self.curves) * 3 * mixture.COMPONENTS * mixture.G_NODES
+        if self.curves:
+            footprint += 3 * mixture.COMPONENTS * mixture.G_NODES
         job = Job(mixture.describe_models, axes, inputs, static, footprint, {"setting": 1})
         return self._described(run(job, self.runtime), group)
 
     def _described(self, raw: Arrays, group: Group) -> Arrays:
         found = {name: raw[name] for name in ("log_marginal", "exact")}
-        for number_, curve in enumerate(self.curves):
-            bands = raw["bands"][:, :, number_, : len(self.at)] * group.unit[:, None, None, None]
-            bands += (curve != "rate") * group.level[:, None, None, None]
+        for number, curve in enumerate(self.curves):
+            bands = raw["bands"][:, :, number, : len(self.at)] * group.unit[:, None, None, None]
+            if curve != "rate":
+                bands += group.level[:, None, None, None]
             found |= {curve + end: bands[..., n] for n, end in enumerate(ENDS)}
         if "rho" in self.extras:
             decay, log_weight = group.rho_nodes()
             log_mass = raw["log_nodes"][..., : len(decay)]
             found |= rho_summaries(log_mass, decay, log_weight, self.levels)
-        for which, name in enumerate(
-            CHANGE_NAMES[: self.changes * ("change_point" in self.extras)]
-        ):
-            found |= self._change_point(name, raw["change_points"][:, :, :, which], group)
+        if "change_point" in self.extras:
+            for which, name in enumerate(CHANGE_NAMES[: self.changes]):
+                found |= self._change_point(name, raw["change_points"][:, :, :, which], group)
         return found
 
     def _change_point(self, name: str, compact: np.ndarray, group: Group) -> Arrays:

@@ -80,17 +80,15 @@ class Detector(Spec, ABC):
     def tests(self, setup: Setup) -> Iterator[Test]:
         axis, values = self.sweep(setup.runtime)
         shaping = [name for name in self.SHAPING if name in values]
-        table = np.array([values[name] for name in shaping]).reshape(-1, axis.size).T
-        variants, which = (
-            np.unique(table, axis=0, return_inverse=True)
-            if shaping
-            else ([()], np.zeros(axis.size))
-        )
+        table = np.array([values[name] for name in shaping]).reshape(len(shaping), axis.size).T
+        variants, which = table[:1], np.zeros(axis.size)
+        if shaping:
+            variants, which = np.unique(table, axis=0, return_inverse=True)
+        counts = np.asarray(setup.design.counts)
         for index, variant in enumerate(variants):
-            chosen, counts = np.flatnonzero(which == index), np.asarray(setup.design.counts)
-            thresholds = self.threshold_for(
-                {name: v[chosen, None] for name, v in values.items()}, counts
-            )
+            chosen = np.flatnonzero(which == index)
+            given = {name: value[chosen, None] for name, value in values.items()}
+            thresholds = self.threshold_for(given, counts)
             statistic = self.statistic(setup, dict(zip(shaping, variant, strict=True)))
             yield Test(chosen, statistic, np.broadcast_to(thresholds, (len(chosen), len(counts))))
 
@@ -118,9 +116,8 @@ class BayesFactor(Detector):
         if "rho" in given:
             decay, log_weight = noise.decay_of(np.array([given["rho"]])), np.zeros(1)
         else:
-            decay, log_weight = noise.rho_nodes(
-                noise.node_count(counts.max(), setup.spacing), setup.spacing
-            )
+            nodes = noise.node_count(counts.max(), setup.spacing)
+            decay, log_weight = noise.rho_nodes(nodes, setup.spacing)
         models = DEFAULT_MODELS[1:] if self.model == "any" else (self.model,)
         factors = {
             k: zellner.fit_factors(counts, k, np.array(given["scale"]))
@@ -156,9 +153,8 @@ class Upticks(Detector):
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
         most = np.cumsum(np.append(0, setup.adjacent))[np.asarray(setup.design.counts) - 1]
-        changes = (
-            np.arange(most.max() + 1) if setup.may_tie and self.ties == "drop" else np.unique(most)
-        )
+        ties_dropped = setup.may_tie and self.ties == "drop"  # any count of changes can then occur
+        changes = np.arange(most.max() + 1) if ties_dropped else np.unique(most)
         possible = np.arange(most.max() + 1) <= changes[:, None]
         require_memory(
             100 * possible.size, "the up-tick detector's table", "give fewer or shorter lengths."
@@ -166,9 +162,8 @@ class Upticks(Detector):
         row, ups = np.nonzero(possible)
         model = RiseModel(self.prior, None, setup.runtime).only(int(given["prior"]))
         table = np.zeros(possible.shape)
-        table[possible] = conviction(
-            model.summaries_on_own_grids(np.c_[ups, changes[row] - ups]), self.direction
-        )[:, 0]
+        summaries = model.summaries_on_own_grids(np.c_[ups, changes[row] - ups])
+        table[possible] = conviction(summaries, self.direction)[:, 0]
         table[changes == 0] = 0  # the prior alone is no detection
         rows = np.searchsorted(changes, np.arange(most.max() + 1))
         return statistics.Conviction(table, rows, setup.adjacent, self.ties)

@@ -32,6 +32,10 @@ from trendscan.studies.series import Batch
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, Family, Sweep, cross, spread
 
+# The power of y's unit that each argument of a prior, or parameter, carries; 0 if absent.
+UNIT_POWERS = dict.fromkeys(("centre", "gamma", "level", "slope", "change"), 1)
+UNIT_POWERS |= {"lam": 2, "variance": 2}
+
 
 def evidence(
     y: Any,
@@ -75,7 +79,15 @@ def sample_of(values: np.ndarray) -> Sample:
     return Sample(count * 1.0, mean, rss, np.nanmin(values, 1), np.nanmax(values, 1))
 
 
+def _least_power(prior: Box | Conjugate, model: str, alpha: np.ndarray) -> np.ndarray:
+    """The power at and below which a tempered prior has an inverse-gamma shape of 0 or less."""
+    normals = len(coefficients_of(model)) / 2 if isinstance(prior, Conjugate) else 0
+    return (1 + normals) / (1 + normals + alpha)
+
+
 class Evidence:
+    """`evidence` on one time axis. A prior that `powers` make improper gets NaN, unless all do."""
+
     def __init__(
         self,
         time: np.ndarray,
@@ -90,7 +102,8 @@ class Evidence:
         self.model = choice("model", model, DEFAULT_MODELS)
         self.moments = bool(choices("extras", extras, ["moments"]))
         self.rho = sweepable("rho", rho, PERSISTENCE)
-        self.rhos, boxed = Axis.of("rho", self.rho), model == "constant" and not np.any(self.rho)
+        self.rhos = Axis.of("rho", self.rho)
+        boxed = model == "constant" and not np.any(self.rho)
         default = Box() if boxed else Conjugate()
         self.priors = Family.of("prior", default if prior is None else prior, Spec)
         for member, _ in self.priors.members:
@@ -99,16 +112,21 @@ class Evidence:
                     f"prior is a {type(member).__name__}; give a Conjugate, or for the constant "
                     "model with rho = 0, a Box."
                 )
-            normals = len(coefficients_of(model)) / 2 * isinstance(member, Conjugate)
-            require_proper(powers[0], (1 + normals) / (1 + normals + float(np.min(member.alpha))))
         self.axis = cross(self.priors.axis, self.rhos)
         if len(self.priors.members) > 1 and "prior" in self.rhos.dims:
             raise InputError("rho has the dimension 'prior' of the dict of priors; rename it.")
-        changes = ["change_point"] * MODELS[model][2]
-        parameters = [*coefficients_of(model), *changes, "variance"] * self.moments
-        self.names = ["log_evidence"] + [
-            f"{p}_{m}" for p in parameters for m in ("mean", "variance")
-        ]
+        self.names = ["log_evidence"]
+        if self.moments:
+            changes = ["change_point"] if MODELS[model].changes else []
+            for name in (*coefficients_of(model), *changes, "variance"):
+                self.names += [f"{name}_mean", f"{name}_variance"]
+        self.improper = np.zeros(0, np.intp)  # positions along the axis
+        if powers[0] < 1:
+            least = np.concatenate(
+                [_least_power(one, model, given["alpha"]) for one, given, _ in self.members()]
+            )
+            require_proper(powers[0], least.min())
+            self.improper = np.flatnonzero(powers[0] <= least)
 
     def plan(self) -> Plan:
         priors = [member for member, _ in self.priors.members]
@@ -116,7 +134,7 @@ class Evidence:
         shortest = {"constant": 2, "linear": 3}.get(self.model, shortest_for(self.model))
         return Plan(dict.fromkeys(self.names, (self.axis,)), self.compute, shortest, from_data)
 
-    def members(self) -> list[tuple[Spec, dict[str, np.ndarray], np.ndarray]]:
+    def members(self) -> list[tuple[Any, dict[str, np.ndarray], np.ndarray]]:
         """Each prior with its arguments and rho, which end to end fill the flattened axis."""
         listed = []
         for prior, sweep in self.priors.members:
@@ -126,23 +144,62 @@ class Evidence:
 
     def compute(self, values: np.ndarray) -> Arrays:
         parts = [self.under(values, *member) for member in self.members()]
-        if len(parts) == 1:
-            return parts[0]
-        return {name: np.concatenate([part[name] for part in parts], 1) for name in self.names}
+        found = parts[0]
+        if len(parts) > 1:
+            found = {name: np.concatenate([part[name] for part in parts], 1) for name in self.names}
+        for name in self.names:
+            found[name][:, self.improper] = np.nan
+        return found
 
     def under(self, values: np.ndarray, prior: Spec, given: Arrays, rho: np.ndarray) -> Arrays:
+        """The outputs under one member. Rows too wide or narrow to square are redone rescaled."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = self._in_given_units(values, prior, given, rho)
+        octaves = np.finfo(self.runtime.dtype).maxexp // 4  # safe in squares, with room for sums
+        shifts = np.trunc(np.frexp(found.pop("reach"))[1] / octaves).astype(int) * octaves
+        if "lam" in given:  # squares that vanish beside it do no harm
+            shifts = np.maximum(shifts, 0)
+        for shift in np.unique(shifts[shifts != 0]):
+            rows = shifts == shift
+            for name, redone in self._rescaled(values[rows], prior, given, rho, shift).items():
+                found[name][rows] = redone
+        return found
+
+    def _rescaled(
+        self, values: np.ndarray, prior: Spec, given: Arrays, rho: np.ndarray, shift: int
+    ) -> Arrays:
+        """The outputs in y's units, worked out in units of 2**shift."""
+        given = {name: np.ldexp(a, -shift * UNIT_POWERS.get(name, 0)) for name, a in given.items()}
+        found = self._in_given_units(np.ldexp(values, -shift), prior, given, rho)
+        del found["reach"]
+        counts = np.count_nonzero(~np.isnan(values), 1, keepdims=True)
+        found["log_evidence"] -= self.powers[1] * counts * shift * np.log(2)
+        for name in self.names[1:]:
+            parameter, _, moment = name.rpartition("_")
+            power = UNIT_POWERS.get(parameter, 0) * (1 if moment == "mean" else 2)
+            with np.errstate(over="ignore"):  # a moment beyond the floats is infinite
+                found[name] = np.ldexp(found[name], shift * power)
+        return found
+
+    def _in_given_units(
+        self, values: np.ndarray, prior: Spec, given: Arrays, rho: np.ndarray
+    ) -> Arrays:
+        """The outputs, and each row's `reach` from its middle."""
         if isinstance(prior, Conjugate):
             return over_groups(self.time, values, lambda group: self._conjugate(group, given, rho))
-        sample = sample_of(values)
+        return self._box(sample_of(values), given, len(rho))
+
+    def _box(self, sample: Sample, given: Arrays, settings: int) -> Arrays:
         inputs = {
             "sample": Along("series", sample),
             "prior": Along("setting", given),
             "count": sample.count[0] if np.ptp(sample.count) == 0 else None,
             "powers": self.powers,
         }
-        axes, static = {"series": len(values), "setting": len(rho)}, {"moments": self.moments}
-        job = Job(box_evidence, axes, inputs, static, 800 if self.moments else 16, {"setting": 512})
-        return run(job, self.runtime)
+        axes, static = {"series": len(sample.mean), "setting": settings}, {"moments": self.moments}
+        footprint = 800 if self.moments else 16  # moments hold a few arrays over quadrature nodes
+        job = Job(box_evidence, axes, inputs, static, footprint, {"setting": 512})
+        return run(job, self.runtime) | {"reach": sample.high / 2 - sample.low / 2}
 
     def _conjugate(self, group: Group, given: Arrays, rho: np.ndarray) -> Arrays:
         in_units = group.record._replace(values=group.record.values * group.unit[:, None])
@@ -153,17 +210,16 @@ class Evidence:
             "decay": Along("setting", decay_of(rho)),
             "powers": self.powers,
         }
-        axes, static = (
-            {"series": group.size, "setting": len(rho)},
-            {"model": self.model, "moments": self.moments},
-        )
-        idle = not MODELS[self.model][2] and len(group.counts) == 1  # no work per value and setting
+        axes = {"series": group.size, "setting": len(rho)}
+        static = {"model": self.model, "moments": self.moments}
+        # With one shared design and no change point, there is no work per value and setting.
+        idle = not MODELS[self.model].changes and len(group.counts) == 1
         footprint = 16 + group.length / len(rho) if idle else 4 * group.length
         widest = {"setting": max(1, min(256, 2**20 // group.length))}
         found = run(Job(conjugate_evidence, axes, inputs, static, footprint, widest), self.runtime)
         if "change_point_mean" in found:
             found["change_point_mean"] += group.origin[:, None]
-        return found
+        return found | {"reach": group.unit}
 
 
 def pandey_published_log_evidence(

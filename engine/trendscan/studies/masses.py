@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from trendscan.errors import InputError
+from trendscan.errors import ImproperPrior, InputError
 from trendscan.grid import priors
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Job
@@ -35,7 +35,7 @@ def log_masses(family: Family, edges: np.ndarray, runtime: Runtime) -> np.ndarra
 def require_proper(power: float, least: float) -> None:
     """Refuse to flatten a prior so far that its tails can no longer be normalised."""
     if power <= least:
-        raise InputError(
+        raise ImproperPrior(
             f"the prior's power is {power:g}, which makes it improper; give one above {least:.3g}."
         )
 

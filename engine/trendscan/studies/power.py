@@ -20,7 +20,7 @@ from trendscan.studies.detectors import Custom, Detector, Setup, Test
 from trendscan.studies.records import spacing_of
 from trendscan.studies.sources import CALIBRATING, MEASURING, Source, checked_draws
 from trendscan.studies.study import Study
-from trendscan.studies.sweeps import Axis, Family
+from trendscan.studies.sweeps import Axis, Family, Sweep, cross, positions
 
 MAX_LENGTH = 10_000
 LENGTH = Domain(
@@ -28,6 +28,9 @@ LENGTH = Domain(
 )
 FALSE_ALARM = Domain("a rate from 0.0001 to 0.5", lambda x: (x >= 1e-4) & (x <= 0.5))
 NULL_EXCEEDANCES = (200, 10_000)  # calibration draws until about this many pass the threshold
+CELL_BYTES = 400  # for each setting, rule and length: thresholds, counts, outputs and their copies
+SETTING_BYTES = 500  # for sorting each setting beside its null
+SETTINGS_PER_TILE = 32
 
 
 def power(
@@ -48,7 +51,8 @@ def power(
     between them are more accurate than their standard errors suggest.
 
     Args:
-        source: From `ts.simulate`. Lists among its arguments are sweeps.
+        source: From `ts.simulate`. Lists among its arguments are sweeps, and a DataArray among
+            them zips with a detector's that shares its dimension.
         detector: From `ts.detectors`; a JAX function of (time, values); or a dict of these.
         n: The record length or lengths, gaps included. By default a resampled record's own.
         replicates: Series per setting.
@@ -80,48 +84,39 @@ def power(
         n = [n[0], n[-1]]  # refused below, without being listed
     lengths = np.unique(numbers("n", n, LENGTH)).astype(int)
     replicates, seed = checked_draws(replicates, seed)
-    wrapped = partial(_wrapped, np.cumsum(source.timeline(int(lengths[-1])).observed)[lengths - 1])
+    counts = np.cumsum(source.timeline(int(lengths[-1])).observed)[lengths - 1]
     if isinstance(detector, Mapping):
-        detector = {str(name): wrapped(one) for name, one in detector.items()}
+        detector = {str(name): _as_detector(one, counts) for name, one in detector.items()}
     else:
-        detector = wrapped(detector)
+        detector = _as_detector(detector, counts)
     family = Family.of("detector", detector, Detector)
     settings = {"source": source, "detector": detector, "n": n, "replicates": replicates}
     settings |= {"false_alarm": false_alarm, "extras": extras, "target": target}
     study = Study("power", settings, options, seed=seed)
     rate = None if false_alarm is None else number("false_alarm", false_alarm, FALSE_ALARM)
-    stopping, target = (
-        bool(choices("extras", extras, ["stopping"])),
-        number("target", target, FRACTION),
-    )
+    stopping = bool(choices("extras", extras, ["stopping"]))
+    target = number("target", target, FRACTION)
 
     sweeps = [member.sweep(study.runtime) for member, _ in family.members]
     if isinstance(detector, Mapping) and any(sweep.axis.dims for sweep in sweeps):
         raise InputError("a dict of detectors cannot hold sweeps; give each single values.")
     rules = family.axis if isinstance(detector, Mapping) else sweeps[0].axis
-    simulation = _Simulation(source, lengths, replicates, seed, stopping, study.runtime)
-    size = simulation.axis.size * rules.size * len(lengths)
-    require_memory(100 * size, "this power surface", "sweep fewer settings or lengths.")
-    parts = []
-    for (member, _), sweep in zip(family.members, sweeps, strict=True):
-        simulation.check_lengths(member)
-        own = (
-            None
-            if member.own_false_alarm() is None
-            else numbers("level", sweep.values["level"], FALSE_ALARM)
-        )
-        rates = own if rate is None else np.full(sweep.axis.size, rate)
-        tests = [
-            (t.positions, simulation.measure(t, rates)) for t in member.tests(simulation.setup)
-        ]
-        order = np.argsort(np.concatenate([chosen for chosen, _ in tests]))
-        parts.append({k: a[:, order] for k, a in _joined([found for _, found in tests]).items()})
-    axes = (simulation.axis, rules, Axis.over("n", lengths) if np.ndim(n) else Axis())
-    arrays = _joined(parts)
+    sources = source.sweep()
+    size = sources.axis.size * (SETTING_BYTES + CELL_BYTES * rules.size * len(lengths))
+    require_memory(size, "this power surface", "sweep fewer settings or lengths.")
+    swept = cross(sources.axis, rules)
+    simulation = _Simulation(source, sources, lengths, replicates, seed, stopping, study.runtime)
+    members = zip(family.members, sweeps, strict=True)
+    arrays = _joined([simulation.surface(member, sweep, rate) for (member, _), sweep in members])
+    if set(sources.axis.dims) & set(rules.dims):  # zipped: keep the pairs that belong together
+        pairs = positions(sources.axis, swept), positions(rules, swept)
+        arrays = {name: array[pairs] for name, array in arrays.items()}
+    axes = (swept, Axis.over("n", lengths) if np.ndim(n) else Axis())
     return planning.with_answers(study.label(dict.fromkeys(arrays, axes), arrays), target)
 
 
-def _wrapped(counts: np.ndarray, detector: Any) -> Any:
+def _as_detector(detector: Any, counts: np.ndarray) -> Any:
+    """A bare function becomes a `Custom`, which is tried on records of these lengths."""
     if callable(detector) and not isinstance(detector, type):
         detector = Custom(detector)
     return detector.checked(counts) if isinstance(detector, Custom) else detector
@@ -132,6 +127,7 @@ def _joined(parts: list[Arrays]) -> Arrays:
 
 
 def _distinct(settings: Arrays) -> tuple[Arrays, np.ndarray]:
+    """The distinct settings, and which of them each is. Adding 0 makes -0 and 0 one."""
     rows, which = np.unique(np.array(list(settings.values())).T + 0.0, axis=0, return_inverse=True)
     return dict(zip(settings, np.ascontiguousarray(rows.T), strict=True)), which.ravel()
 
@@ -154,6 +150,7 @@ class _Simulation:
     def __init__(
         self,
         source: Source,
+        sweep: Sweep,
         lengths: np.ndarray,
         replicates: int,
         seed: int,
@@ -162,27 +159,34 @@ class _Simulation:
     ) -> None:
         self.lengths, self.replicates, self.seed = lengths, replicates, seed
         self.stopping, self.runtime = stopping, runtime
-        self.axis, values = source.sweep()
-        nulls = source.null(values)
-        self.settings, which = _distinct(
-            {name: np.append(values[name], nulls[name]) for name in values}
-        )
+        nulls = source.null(sweep.values)
+        both = {name: np.append(values, nulls[name]) for name, values in sweep.values.items()}
+        self.settings, which = _distinct(both)
         self.real, self.null = np.split(which, 2)
         self.nulls, self.null_of = _distinct(source.null(self.settings))
         time, observed = source.timeline(int(lengths[-1]))
         self.process, self.observed = source.process(time), np.flatnonzero(observed)
-        self.counts, self.time, self.step = (
-            np.cumsum(observed)[lengths - 1],
-            time[observed] * 1.0,
-            source.step(time),
-        )
+        self.counts = np.cumsum(observed)[lengths - 1]
+        self.time, self.step = time[observed].astype(float), source.step(time)
 
-    def check_lengths(self, detector: Detector) -> None:
+    def surface(self, detector: Detector, sweep: Sweep, false_alarm: float | None) -> Arrays:
+        """The outputs [setting, rule, length] over one detector's sweep."""
         if self.counts[0] < detector.SHORTEST:
             raise InputError(
                 f"n is {self.lengths[0]}, with {self.counts[0]} values observed, and "
                 f"{type(detector).__name__} needs {detector.SHORTEST}; start from a longer record."
             )
+        rates = None
+        if detector.own_false_alarm() is not None:
+            rates = numbers("level", sweep.values["level"], FALSE_ALARM)
+        if false_alarm is not None:
+            rates = np.full(sweep.axis.size, false_alarm)
+        rules, parts = [], []
+        for test in detector.tests(self.setup):
+            rules.append(test.positions)
+            parts.append(self.measure(test, rates))
+        order = np.argsort(np.concatenate(rules))
+        return {name: array[:, order] for name, array in _joined(parts).items()}
 
     @cached_property
     def setup(self) -> Setup:
@@ -197,15 +201,8 @@ class _Simulation:
         pools = (inside.T[:, :, None] & (kind[:, None, None] == np.arange(len(first)))) * 1.0
         design = Design(self.time, self.counts, steps, gaps[first], pools)
         may_tie = "rounding" in self.settings or "kept" in self.settings
-        return Setup(
-            design,
-            int(spacings.max()),
-            gaps <= 1.5 * self.step,
-            self.step,
-            self.settings,
-            may_tie,
-            self.runtime,
-        )
+        adjacent, spacing = gaps <= 1.5 * self.step, int(spacings.max())
+        return Setup(design, spacing, adjacent, self.step, self.settings, may_tie, self.runtime)
 
     def _job(
         self,
@@ -228,11 +225,10 @@ class _Simulation:
         axes = {"setting": len(next(iter(settings.values()))), "replicate": replicates}
         static = {"length": int(self.lengths[-1]), "together": together}
         floats = test.statistic.footprint(len(self.time), len(self.counts))
+        floats = max(floats, len(test.positions) * len(self.counts))  # the rules' verdicts
         # A CPU takes a tile's settings in turn: they share its shocks, and add no memory.
-        widest = {
-            "replicate": max(8, self.runtime.hardware.tile_bytes // (8 * floats)),
-            "setting": 32,
-        }
+        fitting = self.runtime.hardware.tile_bytes // (8 * floats)
+        widest = {"replicate": max(8, fitting), "setting": SETTINGS_PER_TILE}
         return Job(kernel, axes, inputs, static, floats if together else 1, widest, reduction)
 
     def _calibrated(self, test: Test, rates: np.ndarray) -> np.ndarray:
@@ -241,7 +237,7 @@ class _Simulation:
         spread = np.sqrt(draws * rates * (1 - rates))[:, None] * np.array([0, 1, -1])
         passing = np.floor(draws * rates[:, None] + spread).astype(int)
         count = int(passing.max()) + 1
-        size = 24 * count * len(self.counts) * min(32, self.null_of.max() + 1)
+        size = 24 * count * len(self.counts) * min(SETTINGS_PER_TILE, self.null_of.max() + 1)
         require_memory(
             size, "calibration", "sweep fewer noise settings or lengths, or use fewer replicates."
         )
@@ -254,53 +250,36 @@ class _Simulation:
     def measure(self, test: Test, rates: np.ndarray | None) -> Arrays:
         """The outputs [setting, rule, length] of one statistic."""
         if rates is None:
-            thresholds = np.broadcast_to(
-                test.thresholds[:, None],
-                (len(self.null_of), len(test.positions), 1, len(self.counts)),
-            )
+            shape = (len(self.null_of), len(test.positions), 1, len(self.counts))
+            thresholds = np.broadcast_to(test.thresholds[:, None], shape)
         else:
             thresholds = self._calibrated(test, rates[test.positions])
-        job = self._job(
-            trials.detections,
-            test,
-            self.settings,
-            MEASURING,
-            self.replicates,
-            Reduction("replicate", add),
-        )
-        job.inputs["thresholds"] = Along(
-            "setting", thresholds.reshape(len(thresholds), -1, len(self.counts))
-        )
+        total = Reduction("replicate", add)
+        job = self._job(trials.detections, test, self.settings, MEASURING, self.replicates, total)
+        flat = thresholds.reshape(len(thresholds), -1, len(self.counts))
+        job.inputs["thresholds"] = Along("setting", flat)
         job.static["stopping"] = self.stopping
-        shares = {
-            name: a.reshape(thresholds.shape) / self.replicates
-            for name, a in run(job, self.runtime).items()
-        }
+        counts = run(job, self.runtime)
 
-        def estimate(share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """With its Monte Carlo error, which includes that of a calibrated threshold."""
-            middle = share[:, :, 0]
-            return middle, np.sqrt(
-                middle * (1 - middle) / self.replicates + (np.ptp(share, axis=2) / 2) ** 2
-            )
+        def estimate(name: str, error_name: str, count: np.ndarray) -> Arrays:
+            """A share with its Monte Carlo error, which includes that of a calibrated threshold."""
+            shares = count / self.replicates
+            share, moved = shares[:, :, 0], np.ptp(shares, axis=2) / 2
+            error = np.sqrt(share * (1 - share) / self.replicates + moved**2)
+            return {name: share, error_name: error}
 
-        found = {}
-        found["power"], found["standard_error"] = estimate(shares["detected"][self.real])
-        found["false_alarm_rate"], found["false_alarm_error"] = estimate(
-            shares["detected"][self.null]
-        )
+        detected = counts["detected"].reshape(thresholds.shape)
+        found = estimate("power", "standard_error", detected[self.real])
+        found |= estimate("false_alarm_rate", "false_alarm_error", detected[self.null])
         found["threshold"] = thresholds[self.real, :, 0]
         with np.errstate(invalid="ignore"):  # a null without a statistic has the threshold -inf
             found["threshold_error"] = np.ptp(thresholds[self.real], axis=2) / 2
         if self.stopping:
-            stopped = shares["stopped"][self.real]
-            found["stopped_by"], found["stopped_by_error"] = estimate(stopped)
-            found["stopping_probability"], found["stopping_error"] = estimate(
-                np.diff(stopped, prepend=0)
-            )
-            found["misleading_rate"], found["misleading_error"] = estimate(
-                shares["stopped"][self.null]
-            )
+            stopped = counts["stopped"].reshape(thresholds.shape)
+            at_each_look = np.diff(stopped[self.real], prepend=0)
+            found |= estimate("stopped_by", "stopped_by_error", stopped[self.real])
+            found |= estimate("stopping_probability", "stopping_error", at_each_look)
+            found |= estimate("misleading_rate", "misleading_error", stopped[self.null])
         return found
 
 

@@ -29,6 +29,9 @@ Powers = tuple[float, float]
 PLAIN: Powers = (1.0, 1.0)
 UPTICK_PRIORS = Normal(np.linspace(0.3, 0.61, 32).round(2), np.geomspace(0.01, 0.3, 32).round(5))
 DECADES = np.geomspace(0.01, 10, 31)
+CONCLUSIONS_AT_ONCE = 2**21
+MAX_ROWS = 8192
+G_QUANTILES = 200
 
 
 class Standing(NamedTuple):
@@ -67,21 +70,22 @@ class Question(ABC):
         """The conclusion [row, prior] for usable rows."""
 
     @abstractmethod
-    def standing(self, values: np.ndarray) -> Standing: ...
+    def standing(self, values: np.ndarray) -> Standing:
+        """How the priors stand towards one series."""
 
     def bar(self, threshold: float) -> float:
         """What the conclusion must exceed."""
         return float(np.log(threshold))
 
     def rows_at_once(self) -> int:
-        return int(np.clip(2**21 // self.axis.size, 1, 8192))
+        """How many replicates to draw and judge together."""
+        return int(np.clip(CONCLUSIONS_AT_ONCE // self.axis.size, 1, MAX_ROWS))
 
     def tally(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Conclusions for the usable rows, and how many rows each stands for."""
         rows = rows[screen(rows, self.shortest, True) == Status.OK]
-        return self.conclude(rows) if len(rows) else np.empty((0, self.axis.size)), np.ones(
-            len(rows)
-        )
+        conclusions = self.conclude(rows) if len(rows) else np.empty((0, self.axis.size))
+        return conclusions, np.ones(len(rows))
 
 
 def _two_sided(tail: np.ndarray) -> np.ndarray:
@@ -110,10 +114,8 @@ class UpticksQuestion(Question):
     @staticmethod
     def defaults(time: np.ndarray, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
         changes = np.diff(values)[adjacent_steps(time)]
-        falling = (changes <= 0 if given.get("ties") == "down" else changes < 0).sum() > (
-            changes > 0
-        ).sum()
-        direction = given.get("direction", "down" if falling else "up")
+        falls = changes <= 0 if given.get("ties") == "down" else changes < 0
+        direction = given.get("direction", "down" if falls.sum() > (changes > 0).sum() else "up")
         mirrored = Normal((1 - UPTICK_PRIORS.mean[::-1]).round(2), UPTICK_PRIORS.sd)
         return {"prior": mirrored if direction == "down" else UPTICK_PRIORS, "direction": direction}
 
@@ -135,7 +137,7 @@ class UpticksQuestion(Question):
 
     def rows_at_once(self) -> int:
         # Rows with equal counts share one conclusion, and there are few distinct counts.
-        return int(np.clip(2**27 // self.axis.size, 1, 8192))
+        return int(np.clip(64 * CONCLUSIONS_AT_ONCE // self.axis.size, 1, MAX_ROWS))
 
     def tally(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counts, which = distinct_counts(*self._counts(rows).T)
@@ -147,21 +149,20 @@ class UpticksQuestion(Question):
         require_memory(
             64 * len(every) * self.axis.size, "the prior predictives", "sweep fewer priors."
         )
-        log_ways = np.cumsum(np.log(np.append(1, every[:0:-1] / every[1:])))
-        chance = (
-            model.summaries_on_own_grids(np.c_[every, every[::-1]])["log_evidence"]
-            + log_ways[:, None]
-        )
-        conflict = np.minimum((np.exp(chance) * (chance <= chance[ups] + 1e-9)).sum(0), 1)
+        log_binomials = np.cumsum(np.log(np.append(1, every[:0:-1] / every[1:])))
+        log_evidence = model.summaries_on_own_grids(np.c_[every, every[::-1]])["log_evidence"]
+        log_chance = log_evidence + log_binomials[:, None]
+        as_unusual = log_chance <= log_chance[ups] + 1e-9  # rounding must not break ties
+        conflict = np.minimum((np.exp(log_chance) * as_unusual).sum(0), 1)
         cells = int(model.cells(ups + downs))
         side = {"up": 1, "down": -1}.get(self.analysis.direction, 1 if ups >= downs else -1)
         beyond = side * (model.points(cells) - 0.5) > 1e-9
         return Standing(conflict, _log_mass_beyond(model.log_prior(cells), beyond))
 
 
-def _natural_rate(time: np.ndarray, values: np.ndarray) -> float:
-    """sd(y) / sd(time), to two figures."""
-    return float(f"{np.nanstd(values) / time[~np.isnan(values)].std():.2g}")
+def _two_figures(value: float) -> float:
+    """Rounded, so that the labels of a default sweep are easy to read."""
+    return float(f"{value:.2g}")
 
 
 class SlopeQuestion(Question):
@@ -169,18 +170,18 @@ class SlopeQuestion(Question):
 
     def __init__(self, time: np.ndarray, runtime: Runtime, powers: Powers, **settings: Any) -> None:
         self.analysis = Slope(time, runtime, powers=powers, **settings)
-        self.axis, self.plan = self.analysis.axis, self.analysis.plan()
-        self.shortest = self.plan.shortest
+        self.axis, self.shortest = self.analysis.axis, self.analysis.plan().shortest
 
     @staticmethod
     def defaults(time: np.ndarray, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
-        return {"prior": Normal(0, _natural_rate(time, values) * DECADES)}
+        natural_rate = _two_figures(np.nanstd(values) / time[~np.isnan(values)].std())
+        return {"prior": Normal(0, natural_rate * DECADES)}
 
     def conclude(self, rows: np.ndarray) -> np.ndarray:
-        return self.plan.compute(rows)["log_bayes_factor"]
+        return self.analysis.compute(rows)["log_bayes_factor"]
 
     def standing(self, values: np.ndarray) -> Standing:
-        analysis, found = self.analysis, []
+        analysis, conflict, openness = self.analysis, [], []
         ((_, group),) = groups_of(analysis.time, values[None])
         for rho in np.ravel(analysis.rho):
             ((_, cells, log_likelihood, _, _),) = analysis.likelihoods(group, rho)
@@ -189,11 +190,10 @@ class SlopeQuestion(Question):
             log_prior, points = analysis.log_prior(cells), np.asarray(cells.points)
             estimate = points[log_likelihood.argmax()]
             beyond = np.sign(estimate) * (points - estimate) >= 0
-            found.append(
-                (_two_sided(np.exp(log_prior) @ below), _log_mass_beyond(log_prior, beyond))
-            )
+            conflict.append(_two_sided(np.exp(log_prior) @ below))
+            openness.append(_log_mass_beyond(log_prior, beyond))
         chosen = positions(analysis.rhos, self.axis), positions(analysis.priors.axis, self.axis)
-        return Standing(*(np.array(part)[chosen] for part in zip(*found, strict=True)))
+        return Standing(np.array(conflict)[chosen], np.array(openness)[chosen])
 
 
 class CompareQuestion(Question):
@@ -208,9 +208,8 @@ class CompareQuestion(Question):
         return {"scale": DECADES}
 
     def conclude(self, rows: np.ndarray) -> np.ndarray:
-        return log_trend_factor(
-            self.analysis.compute(rows)["log_bayes_factor"], self.analysis.models
-        )
+        log_factors = self.analysis.compute(rows)["log_bayes_factor"]
+        return log_trend_factor(log_factors, self.analysis.models)
 
     def standing(self, values: np.ndarray) -> Standing:
         """Under the linear model, given rho and g, the slope's t is sqrt(1 + g) Student-t."""
@@ -229,7 +228,7 @@ class CompareQuestion(Question):
         likeliest = (np.arange(len(rhos)), curves["log_height"].argmax(1))
         t = (np.abs(curves["estimate"] / curves["width"])[likeliest] * np.sqrt(count - 2))[which]
         # g is n scale**2 over a squared Normal; its quantiles crowd towards large g.
-        share = (np.arange(200) + 0.5) / 200
+        share = (np.arange(G_QUANTILES) + 0.5) / G_QUANTILES
         g = count * given["scale"][:, None] ** 2 / ndtri(0.5 + share**2 / 2) ** 2
         tail = 2 * stdtr(count - 2, -t[:, None] / np.sqrt(1 + g)) @ (share / share.sum())
         return Standing(_two_sided(tail), tail)
@@ -251,8 +250,8 @@ class EvidenceQuestion(Question):
     def defaults(time: np.ndarray, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
         model = given.get("model", "constant" if isinstance(given.get("prior"), Box) else "linear")
         if model == "constant":
-            return {"model": model, "prior": Box(gamma=float(f"{np.nanstd(values):.2g}") * DECADES)}
-        spreads = DECADES / (1 if model == "step" else float(f"{time.std():.2g}"))
+            return {"model": model, "prior": Box(gamma=_two_figures(np.nanstd(values)) * DECADES)}
+        spreads = DECADES / (1 if model == "step" else _two_figures(time.std()))
         prior = Conjugate(**{"slope_spread" if model == "linear" else "change_spread": spreads})
         return {"model": model, "prior": prior, "rho": [0, 0.3, 0.6, 0.9]}
 
@@ -261,22 +260,21 @@ class EvidenceQuestion(Question):
 
     def conclude(self, rows: np.ndarray) -> np.ndarray:
         found = self.analysis.compute(rows)["log_evidence"]
-        return found - (
-            self.null.compute(rows)["log_evidence"] if self.null else found.max(1, keepdims=True)
-        )
+        if self.null:
+            return found - self.null.compute(rows)["log_evidence"]
+        return found - np.fmax.reduce(found, 1, keepdims=True)
 
     def standing(self, values: np.ndarray) -> Standing:
         from scipy.special import fdtr
 
-        conflicts, sizes = [], []
+        conflicts, sizes = [], []  # a size is the effect's expected square, roughly
+        count = np.count_nonzero(~np.isnan(values))
         for prior, given, rho in self.analysis.members():
             if isinstance(prior, Box):
                 conflicts.append(_box_conflict(values, given))
                 continue
             discrepancy = self.analysis.under(values[None], prior, given, rho)["discrepancy"][0]
-            conflicts.append(
-                _two_sided(fdtr((~np.isnan(values)).sum(), 2 * given["alpha"], discrepancy))
-            )
+            conflicts.append(_two_sided(fdtr(count, 2 * given["alpha"], discrepancy)))
             effect = "slope" if self.analysis.model == "linear" else "change"
             noise = given.get("lam", np.nanvar(values)) / given["alpha"]
             default = 1 if self.analysis.model == "step" else 1 / self.analysis.time.std()
@@ -291,9 +289,8 @@ def _box_conflict(values: np.ndarray, given: Arrays) -> np.ndarray:
 
     sample = sample_of(values[None])
     prior, n = completed(given, sample), sample.count
-    scatter = stats.f.cdf(
-        sample.rss / (n - 1) * prior["alpha"] / prior["lam"], n - 1, 2 * prior["alpha"]
-    )
+    variance_ratio = sample.rss / (n - 1) * prior["alpha"] / prior["lam"]
+    scatter = stats.f.cdf(variance_ratio, n - 1, 2 * prior["alpha"])
     dof = 2 * prior["alpha"] + n - 1
     width = np.sqrt((sample.rss + 2 * prior["lam"]) / (dof * n))
 

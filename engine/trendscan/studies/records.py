@@ -125,6 +125,7 @@ def groups_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Group
         return
     whole = _compact(time, values, seen, padded_length(int(counts.max()), len(values)))
     spacings = np.asarray(whole.spacing)
+    # A number and one of the three kinds of spacing pack into one integer, which sorts quickly.
     distinct, which = np.unique(3 * counts + spacings, return_inverse=True)
     rules = np.array([3 * noise.node_count(*divmod(key, 3)) + key % 3 for key in distinct])[which]
     for rule in np.unique(rules):
@@ -133,16 +134,10 @@ def groups_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Group
         longest = int(counts[rows].max())
         length = whole.length if 4 * longest > whole.length else padded_length(longest)
         record = Record(*(a[rows, :length] if a.ndim == 2 else a[rows] for a in whole.record))
-        parts = (
-            whole.origin[rows],
-            whole.level[rows],
-            whole.unit[rows],
-            whole.columns[rows, :length],
-        )
-        yield rows, Group(record, *parts, int(rule % 3))
+        origin, level, unit = whole.origin[rows], whole.level[rows], whole.unit[rows]
+        yield rows, Group(record, origin, level, unit, whole.columns[rows, :length], int(rule % 3))
 
 
 def over_groups(time: np.ndarray, values: np.ndarray, compute: Callable[[Group], Arrays]) -> Arrays:
-    return assembled(
-        [(rows, compute(group)) for rows, group in groups_of(time, values)], len(values)
-    )
+    computed = [(rows, compute(group)) for rows, group in groups_of(time, values)]
+    return assembled(computed, len(values))

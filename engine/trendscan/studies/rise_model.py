@@ -12,11 +12,7 @@ from trendscan.grid.priors import Beta, Jeffreys, Prior
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import Runtime
-from trendscan.spec import (
-    PROBABILITY,
-    numbers,
-    whole,
-)
+from trendscan.spec import PROBABILITY, interval_ends, numbers, whole
 from trendscan.studies.masses import log_masses, tempered
 from trendscan.studies.study import assembled
 from trendscan.studies.sweeps import Family
@@ -50,6 +46,7 @@ class RiseModel:
     def cells(self, changes: Any) -> np.ndarray:
         if self.fixed is not None:
             return np.full(np.shape(changes), len(self.fixed))
+        # The posterior's width halves as the changes quadruple, and the cells keep pace.
         doublings = np.ceil(np.log2(np.maximum(changes, 500) / 500) / 2)
         return 100 * 2 ** doublings.astype(int) + 1
 
@@ -79,14 +76,13 @@ class RiseModel:
         powers: tuple[float, float] = (1.0, 1.0),
     ) -> Arrays:
         """Summaries [row, prior] for rows of (rises, falls); `powers` temper prior and data."""
-        log_prior = tempered(
-            self.log_prior(cells), cells_around(self.points(cells)).edges, powers[0]
-        )
+        edges = cells_around(self.points(cells)).edges
+        log_prior = tempered(self.log_prior(cells), edges, powers[0])
         inputs = {
             "counts": Along("series", counts),
             "log_prior": Along("prior", log_prior),
             "points": self.points(cells),
-            "levels": np.array([1 - level, 1 + level]) / 2,
+            "levels": interval_ends(level),
             "power": powers[1],
         }
         axes = {"series": len(counts), "prior": len(log_prior)}

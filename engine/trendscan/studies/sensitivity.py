@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import xarray as xr
 
-from trendscan.errors import InputError
+from trendscan.errors import ImproperPrior, InputError
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.runtime.progress import progress_bar
@@ -22,6 +22,7 @@ from trendscan.studies.sweeps import Axis
 
 POWER = Domain("a power from 0.8 to 2", lambda x: (x >= 0.8) & (x <= 2))
 COMPONENTS = ("prior", "likelihood")
+DRAWN_AT_ONCE = 2**23  # values, over the replicates that are held together
 
 
 def sensitivity(
@@ -50,6 +51,7 @@ def sensitivity(
         threshold: What counts as reaching the conclusion: a probability for "upticks" (0.95),
             and otherwise a Bayes factor (3).
         powers: The powers to which prior and likelihood are each raised (Kallioinen et al. 2024).
+            A prior that a power makes improper gets NaN there.
         frequency: As in `compare`.
         **settings: The analysis's own arguments, and `RunOptions`. The `direction` of "upticks"
             is by default the one that the data lean to.
@@ -75,11 +77,11 @@ def sensitivity(
     for name in given:
         choice(f"an argument of the {analysis} analysis", name, kind.SETTINGS)
     time, values, batch = one_record("y", y, frequency)
-    if message := refusal(screen(values[None], 2, True)[0], 2):
-        raise InputError(message)
+    _require_usable(values, 2)
     given = kind.defaults(time, values, given) | given
     default, domain = kind.THRESHOLD
     threshold = number("threshold", default if threshold is None else threshold, domain)
+    raised = numbers("powers", powers, POWER).ravel() if np.size(powers) else np.empty(0)
     if resampled := not (np.ndim(replicates) == 0 and replicates == 0):
         replicates, seed = checked_draws(replicates, seed)
         bootstrap = _checked(Bootstrap(y, frequency=frequency) if bootstrap is None else bootstrap)
@@ -91,33 +93,37 @@ def sensitivity(
         return kind(time, study.runtime, powers, **given)
 
     question = ask(time)
-    if message := refusal(screen(values[None], question.shortest, True)[0], question.shortest):
-        raise InputError(message)
+    _require_usable(values, question.shortest)
     bar, axis = question.bar(threshold), question.axis
     study.attrs |= {"conclusion": question.meaning, "bar": bar}
     found = _on_the_data(question, values, bar)
     if resampled and bootstrap is not None:
         times = bootstrap.timeline(bootstrap.own_length() or len(time)).time
         draw = partial(bootstrap.draw, len(times), seed=seed, runtime=study.runtime)
-        same = np.array_equal(times, time)
-        found |= _over_replicates(
-            question if same else ask(times), draw, replicates, bar, study.runtime
-        )
+        on_replicates = question if np.array_equal(times, time) else ask(times)
+        rows = min(on_replicates.rows_at_once(), max(1, DRAWN_AT_ONCE // len(times)))
+        found |= _over_replicates(on_replicates, draw, replicates, rows, bar, study.runtime)
     outputs: dict[str, tuple[Axis, ...]] = {
-        name: (axis,) if a.ndim else () for name, a in found.items()
+        name: (axis,) if array.ndim else () for name, array in found.items()
     }
-    if np.size(powers):
-        raised = numbers("powers", powers, POWER).ravel()
+
+    def power_scaled(pair: Powers) -> np.ndarray:
+        try:
+            return ask(time, pair).conclude(values[None])[0]
+        except ImproperPrior:
+            return np.full_like(found["conclusion"], np.nan)
+
+    if len(raised):
         pairs = [(power, 1.0) for power in raised] + [(1.0, power) for power in raised]
-        found["power_scaled"] = np.concatenate(
-            [ask(time, powers=pair).conclude(values[None]) for pair in pairs]
-        )
-        outputs["power_scaled"] = (
-            Axis.over("component", COMPONENTS),
-            Axis.over("power", raised),
-            axis,
-        )
+        found["power_scaled"] = np.array([power_scaled(pair) for pair in pairs])
+        scalings = Axis.over("component", COMPONENTS), Axis.over("power", raised)
+        outputs["power_scaled"] = (*scalings, axis)
     return study.label(outputs, found)
+
+
+def _require_usable(values: np.ndarray, shortest: int) -> None:
+    if message := refusal(screen(values[None], shortest, must_vary=True)[0], shortest):
+        raise InputError(message)
 
 
 def _checked(bootstrap: Any) -> Source:
@@ -130,23 +136,28 @@ def _checked(bootstrap: Any) -> Source:
     return bootstrap
 
 
-def _on_the_data(question: Question, values: np.ndarray, bar: float) -> Arrays:
-    conclusion, standing = question.conclude(values[None])[0], question.standing(values)
-    reached = (conclusion > bar).reshape(question.axis.shape)
+def _flips(reached: np.ndarray) -> np.ndarray:
+    """Mark the priors whose answer differs from a neighbour's along any dimension."""
     flips = np.zeros_like(reached)
     for axis in range(reached.ndim):
-        differs, marks = (
-            np.moveaxis(np.diff(reached, axis=axis), axis, 0),
-            np.moveaxis(flips, axis, 0),
-        )
+        differs = np.moveaxis(np.diff(reached, axis=axis), axis, 0)
+        marks = np.moveaxis(flips, axis, 0)  # a view
         marks[1:] |= differs
         marks[:-1] |= differs
-    convinced, most_sceptical = np.flatnonzero(reached), np.zeros(len(conclusion), bool)
-    most_sceptical[convinced[np.argsort(standing.openness[convinced], kind="stable")[:1]]] = True
+    return flips
+
+
+def _on_the_data(question: Question, values: np.ndarray, bar: float) -> Arrays:
+    conclusion, standing = question.conclude(values[None])[0], question.standing(values)
+    reached = conclusion > bar
+    convinced = np.flatnonzero(reached)
+    by_openness = convinced[np.argsort(standing.openness[convinced], kind="stable")]
+    most_sceptical = np.zeros_like(reached)
+    most_sceptical[by_openness[:1]] = True
     return {
         "conclusion": conclusion,
-        "reached": reached.ravel(),
-        "flips": flips.ravel(),
+        "reached": reached,
+        "flips": _flips(reached.reshape(question.axis.shape)).ravel(),
         "most_sceptical": most_sceptical,
         "conflict": standing.conflict,
         "conclusion_min": np.array(np.fmin.reduce(conclusion)),
@@ -158,21 +169,20 @@ def _over_replicates(
     question: Question,
     draw: Callable[[range], np.ndarray],
     replicates: int,
+    rows: int,
     bar: float,
     runtime: Runtime,
 ) -> Arrays:
-    """Reduce a run of replicates at a time. One that cannot be analysed does not reach the bar."""
-    starts = range(0, replicates, question.rows_at_once())
+    """Reduce `rows` replicates at a time. One that cannot be analysed does not reach the bar."""
+    starts = range(0, replicates, rows)
     sums, used, origin = np.zeros((3, question.axis.size)), 0.0, None
     with progress_bar(len(starts), runtime.progress) as advance:
         for start in starts:
-            conclusions, weights = question.tally(
-                draw(range(start, min(start + starts.step, replicates)))[0]
-            )
+            drawn = draw(range(start, min(start + rows, replicates)))[0]
+            conclusions, weights = question.tally(drawn)
             if len(weights):
-                origin = (
-                    conclusions[0] if origin is None else origin
-                )  # keeps the variance from cancelling
+                if origin is None:
+                    origin = conclusions[0]  # keeps the variance from cancelling
                 offsets = conclusions - origin
                 sums += weights @ (conclusions > bar), weights @ offsets, weights @ offsets**2
                 used += weights.sum()

@@ -16,7 +16,7 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import RunOptions, Runtime
-from trendscan.spec import FRACTION, PERSISTENCE, REAL, choices, number, numbers, sweepable
+from trendscan.spec import PERSISTENCE, REAL, choices, interval_ends, numbers, sweepable
 from trendscan.studies.masses import log_masses, tempered
 from trendscan.studies.records import Group, over_groups, per_case
 from trendscan.studies.series import Batch
@@ -25,7 +25,11 @@ from trendscan.studies.study import Plan, Study, assembled
 from trendscan.studies.sweeps import Axis, Family, cross, positions
 
 SUMMARIES = ("log_bayes_factor", "prob_above", "prob_below", "posterior_mean", "posterior_sd")
+INTERVAL = ("interval_lower", "interval_upper")
+RATES = ("posterior_mean", "posterior_sd", *INTERVAL)  # the outputs in y's units per year
 DISPLAY_CELLS = 401
+LIKELIHOOD_EDGES, PRIOR_EDGES = 1536, 1024  # twice the first, the second and 0 make 4,096 cells
+KEPT_MASSES = 2**24
 ROWS_AT_ONCE = 1024
 
 
@@ -82,6 +86,8 @@ def slope(
 
 
 class Slope:
+    """`slope` on one time axis. `display`, the posterior's cells, may be set before `plan`."""
+
     def __init__(
         self,
         time: np.ndarray,
@@ -97,54 +103,49 @@ class Slope:
         if prior is None and grid is not None:
             raise InputError("grid is given without a prior; give a prior too, such as Uniform().")
         self.standardised = prior is None
-        self.priors = Family.of(
-            "prior", Cauchy(0, DEFAULT_SCALE) if prior is None else prior, Prior
-        )
+        prior = Cauchy(0, DEFAULT_SCALE) if self.standardised else prior
+        self.priors = Family.of("prior", prior, Prior)
         self.rho = np.nan if rho is None else sweepable("rho", rho, PERSISTENCE)
         self.rhos = Axis.of("rho", self.rho)
         self.axis = cross(self.priors.axis, self.rhos)
         self.extras = choices("extras", extras, ("posterior", "interval"))
-        self.levels = 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)
+        self.levels = interval_ends(level)
         self.display = self.fixed = None if grid is None else _checked_grid(grid)
         self.prior_knots = None if self.fixed else _prior_knots(self.priors)
         self._masses: dict[bytes, np.ndarray] = {}
 
     def plan(self) -> Plan:
-        names = SUMMARIES + ("interval_lower", "interval_upper") * ("interval" in self.extras)
+        names = SUMMARIES + INTERVAL if "interval" in self.extras else SUMMARIES
         outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(names, (self.axis,))
         if "posterior" in self.extras and self.display:
             outputs["slope_posterior"] = (self.axis, Axis.over("slope_grid", self.display.points))
-        return Plan(
-            outputs,
-            lambda values: over_groups(self.time, values, self._on_group),
-            shortest_for("linear"),
-        )
+        return Plan(outputs, self.compute, shortest_for("linear"))
+
+    def compute(self, values: np.ndarray) -> Arrays:
+        return over_groups(self.time, values, self._on_group)
+
+    def _at_rho(self, group: Group, rho: float) -> Arrays:
+        weighed = [(rows, self._weigh(*parts)) for rows, *parts in self.likelihoods(group, rho)]
+        return assembled(weighed, group.size)
 
     def _on_group(self, group: Group) -> Arrays:
-        per_rho = [
-            assembled(
-                [(rows, self._weigh(*parts)) for rows, *parts in self.likelihoods(group, rho)],
-                group.size,
-            )
-            for rho in np.ravel(self.rho)
-        ]
+        per_rho = [self._at_rho(group, rho) for rho in np.ravel(self.rho)]
         if not self.rhos.dims:
             return per_rho[0]
         status = np.max([found.pop("status") for found in per_rho], 0)
-        chosen = (
-            slice(None),
-            positions(self.rhos, self.axis),
-            positions(self.priors.axis, self.axis),
-        )
-        return {n: np.stack([f[n] for f in per_rho], 1)[chosen] for n in per_rho[0]} | {
-            "status": status
-        }
+        rhos, priors = positions(self.rhos, self.axis), positions(self.priors.axis, self.axis)
+        joined = {"status": status}
+        for name in per_rho[0]:
+            joined[name] = np.stack([found[name] for found in per_rho], 1)[:, rhos, priors]
+        return joined
 
     def likelihoods(self, group: Group, rho: float) -> Iterator[tuple]:
         """For each shared grid: (rows, cells, log-likelihood, rate per grid unit, exact)."""
         nodes = group.nodes(np.array([rho]), group.length)
         inputs = {"record": group.record_input(), "nodes": per_case(nodes), "power": self.powers[1]}
-        footprint = group.length * (4 + nodes.decay.shape[-1] * (len(group.counts) > 1))
+        # Series with their own gaps each weigh their edges at every node.
+        own_nodes = nodes.decay.shape[-1] if len(group.counts) > 1 else 0
+        footprint = group.length * (4 + own_nodes)
         job = Job(slope_curves, {"series": group.size, "setting": 1}, inputs, footprint=footprint)
         curves = {name: found[:, 0] for name, found in run(job, self.runtime).items()}
         exact, counts = curves.pop("exact"), np.broadcast_to(group.counts, group.size)
@@ -179,15 +180,17 @@ class Slope:
         centres = np.round(curves["estimate"][best] / (4 * errors)) * 4 * errors
         keys, which = np.unique(np.c_[centres + 0.0, errors], axis=0, return_inverse=True)
         for key, (centre, error) in enumerate(keys):
-            near = np.linspace(min(centre, 0) - 8 * error, max(centre, 0) + 8 * error, 1536)
-            far = centre + 4 * error * np.sinh(np.linspace(-10, 10, 1536))
+            near = np.linspace(
+                min(centre, 0) - 8 * error, max(centre, 0) + 8 * error, LIKELIHOOD_EDGES
+            )
+            far = centre + 4 * error * np.sinh(np.linspace(-10, 10, LIKELIHOOD_EDGES))
             edges = np.sort(np.concatenate([near, far, self.prior_knots, [0]]))
             yield np.flatnonzero(which == key), Cells((edges[1:] + edges[:-1]) / 2, edges)
 
     def log_prior(self, cells: Cells) -> np.ndarray:
         edges = np.asarray(cells.edges)
         if (found := self._masses.get(edges.tobytes())) is None:
-            if len(self._masses) * self.priors.axis.size * len(edges) > 2**24:
+            if len(self._masses) * self.priors.axis.size * len(edges) > KEPT_MASSES:
                 self._masses.clear()
             found = tempered(log_masses(self.priors, edges, self.runtime), edges, self.powers[0])
             self._masses[edges.tobytes()] = found
@@ -206,17 +209,11 @@ class Slope:
             "levels": self.levels,
         }
         axes = {"series": len(unit), "prior": self.priors.axis.size}
-        footprint, widest = 3 * size if self.extras else 16, {"series": 64, "prior": 256}
-        found = run(
-            Job(weigh_priors, axes, inputs, {"wanted": self.extras}, footprint, widest),
-            self.runtime,
-        )
-        for name in found.keys() & {
-            "posterior_mean",
-            "posterior_sd",
-            "interval_lower",
-            "interval_upper",
-        }:
+        footprint = 3 * size if self.extras else 16  # only extras hold a posterior for each pair
+        widest = {"series": 64, "prior": 256}
+        job = Job(weigh_priors, axes, inputs, {"wanted": self.extras}, footprint, widest)
+        found = run(job, self.runtime)
+        for name in found.keys() & RATES:
             found[name] = found[name] * unit[:, None]
         if "posterior" in found and self.display:
             mass = found.pop("posterior")
@@ -237,23 +234,22 @@ def _checked_grid(grid: Any) -> Cells:
 
 
 def _prior_knots(priors: Family) -> np.ndarray:
-    """1,024 edges, spread over the places where the priors have structure."""
+    """Edges spread over the places where the priors have structure."""
     extents = [
         np.stack(np.broadcast_arrays(*extent), -1).reshape(-1, 2)
         for prior, sweep in priors.members
         for extent in prior.replaced(**sweep.values).extents()
     ]
     centre, scale = np.unique(np.concatenate(extents), axis=0).T
-    steps = np.linspace(-1, 1, max(33, 1024 // len(centre)))
+    steps = np.linspace(-1, 1, max(33, PRIOR_EDGES // len(centre)))
     reach = np.sinh(3.5 * steps + 10.5 * steps**3)  # out to 600,000 scales, for a Cauchy's tails
-    return np.quantile(centre[:, None] + scale[:, None] * reach, np.linspace(0, 1, 1024))
+    return np.quantile(centre[:, None] + scale[:, None] * reach, np.linspace(0, 1, PRIOR_EDGES))
 
 
 def _rebinned(mass: np.ndarray, cells: Cells, unit: np.ndarray, display: Cells) -> np.ndarray:
     edges = np.asarray(cells.edges)
-    place = np.interp(np.asarray(display.edges) / unit[:, None], edges, np.arange(len(edges)))[
-        :, None
-    ]
+    wanted = np.asarray(display.edges) / unit[:, None]
+    place = np.interp(wanted, edges, np.arange(len(edges)))[:, None]
     cell = np.minimum(place.astype(int), len(edges) - 2)
     upto = np.take_along_axis(mass.cumsum(-1), cell, -1)
     binned = np.maximum(np.diff(upto - (cell + 1 - place) * np.take_along_axis(mass, cell, -1)), 0)

@@ -55,11 +55,8 @@ class Source(Spec, ABC):
 
     def draw(self, n: int, replicates: range, seed: int, runtime: Runtime) -> np.ndarray:
         """Values [setting, replicate, time]."""
-        sweep, (time, observed), length = (
-            self.sweep(),
-            self.timeline(n),
-            padded_length(n, len(replicates)),
-        )
+        sweep, length = self.sweep(), padded_length(n, len(replicates))
+        time, observed = self.timeline(n)
         inputs = {
             "process": self.process(pad(time, length)),
             "settings": Along("setting", sweep.values),
@@ -67,9 +64,8 @@ class Source(Spec, ABC):
             "replicates": Along("replicate", replicates),
         }
         axes = {"setting": sweep.axis.size, "replicate": len(replicates)}
-        values = run(Job(draws.draw, axes, inputs, {"length": length}, 6 * length), runtime)[
-            "values"
-        ][..., :n]
+        job = Job(draws.draw, axes, inputs, {"length": length}, footprint=6 * length)
+        values = run(job, runtime)["values"][..., :n]
         values[..., ~observed] = np.nan
         return values
 
@@ -87,9 +83,8 @@ class Source(Spec, ABC):
         """
         n = whole("n", self.own_length() if n is None else n, 1, MAX_LENGTH)
         replicates, seed = checked_draws(replicates, seed)
-        study = Study(
-            "sample", {"source": self, "n": n, "replicates": replicates}, options, seed=seed
-        )
+        settings = {"source": self, "n": n, "replicates": replicates}
+        study = Study("sample", settings, options, seed=seed)
         axis = self.sweep().axis
         require_memory(8 * axis.size * replicates * n, "this sample", WAYS_OUT)
         axes = (
@@ -97,9 +92,8 @@ class Source(Spec, ABC):
             Axis.over("replicate", np.arange(replicates)),
             Axis.over("time", self.timeline(n).time),
         )
-        result = study.label(
-            {"value": axes}, {"value": self.draw(n, range(replicates), seed, study.runtime)}
-        )
+        values = self.draw(n, range(replicates), seed, study.runtime)
+        result = study.label({"value": axes}, {"value": values})
         return result.value.assign_attrs(result.attrs)
 
 
@@ -128,9 +122,8 @@ class NoisyCurve(Source):
     def timeline(self, n: int) -> Timeline:
         if (record := self.gaps) is None:
             return super().timeline(n)
-        return Timeline(
-            continued(record.time, n, sampling_step(record.time)), np.resize(record.observed, n)
-        )
+        time = continued(record.time, n, sampling_step(record.time))
+        return Timeline(time, np.resize(record.observed, n))
 
     def step(self, time: np.ndarray) -> float:
         return 1.0 if self.gaps is None else sampling_step(self.gaps.time)

@@ -48,7 +48,7 @@ def _written(target: np.ndarray, positions: np.ndarray, found: Any) -> np.ndarra
     elif isinstance(found, Lookup):
         table = found.table.reshape(-1, *target.shape[1:]).astype(target.dtype, copy=False)
         table.take(found.rows, 0, run, mode="clip")  # "raise" would buffer
-    elif len(run) == len(target):
+    elif len(run) == len(target):  # the only block, so no other thread holds `target`
         return found.reshape(target.shape).astype(target.dtype, copy=False)
     else:
         run[:] = found.reshape(run.shape)
@@ -90,7 +90,10 @@ class Plan:
         }
 
     def fill(self, arrays: Arrays, positions: np.ndarray, values: np.ndarray, workers: int) -> None:
-        """Analyse the rows at these positions. Unusable ones get NaN."""
+        """Analyse the rows at these positions. Unusable ones get NaN.
+
+        Threads may fill one `arrays` at once, at different positions.
+        """
         status = screen(values, self.shortest, self.must_vary)
         usable = status == Status.OK
         if not usable.all():
@@ -146,9 +149,7 @@ class Study:
         assert batch is not None
         series, per_series = batch.axis.size, plan.floats_per_series
         require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)
-        rows = min(BLOCK_FLOATS // batch.raw_length, BLOCK_RESULT_FLOATS // per_series)
-        rows = 2 ** int(math.log2(max(rows, 1)))  # whole tiles
-        rows = series if series < 1.5 * rows else rows
+        rows = _block_rows(series, batch.raw_length, per_series)
         arrays = plan.empty(series, dtype)
 
         def analyse(positions: np.ndarray, block: np.ndarray) -> None:
@@ -191,6 +192,13 @@ class Study:
                 cross(series, axis)  # refuses unequal labels
                 result = _zipped(result, dim, renamed[dim])
         return result
+
+
+def _block_rows(series: int, length: int, outputs: int) -> int:
+    """A power of two, which makes whole tiles; or every series, rather than leave a stub."""
+    fitting = min(BLOCK_FLOATS // length, BLOCK_RESULT_FLOATS // outputs)
+    rows = 2 ** int(math.log2(max(fitting, 1)))
+    return series if series < 1.5 * rows else rows
 
 
 def _zipped(result: xr.Dataset, swept: str, own: str) -> xr.Dataset:

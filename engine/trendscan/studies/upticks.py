@@ -12,13 +12,7 @@ from trendscan.grid.priors import Prior, Uniform
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
-from trendscan.spec import (
-    FRACTION,
-    choice,
-    choices,
-    number,
-    sweepable,
-)
+from trendscan.spec import FRACTION, choice, choices, number, sweepable
 from trendscan.studies.rise_model import RiseModel, distinct_counts
 from trendscan.studies.series import Batch, adjacent_steps
 from trendscan.studies.status import Status
@@ -95,6 +89,8 @@ def upticks(
 
 
 class UpticksAnalysis:
+    """`upticks` on one time axis."""
+
     def __init__(
         self,
         time: np.ndarray,
@@ -170,7 +166,7 @@ class UpticksAnalysis:
         never_changes = counts.sum(1) == 0  # values, but never two in a row
         for answers in table.values():
             answers[never_changes] = np.nan
-        impossible = np.isneginf(table["log_evidence"]).any(1) * Status.IMPOSSIBLE
+        impossible = np.where(np.isneginf(table["log_evidence"]).any(1), Status.IMPOSSIBLE, 0)
         table["status"] = np.where(never_changes, Status.TOO_SHORT, impossible)
         found: dict[str, Any] = {name: Lookup(answers, which) for name, answers in table.items()}
         if "history" in self.extras:
@@ -200,7 +196,8 @@ class UpticksAnalysis:
             "points": self.model.points(cells),
         }
         axes = {"series": len(up), "prior": self.model.priors.axis.size}
-        footprint = 4 * cells + length * (10 + cells * with_posterior)
+        per_step = 10 + (cells if with_posterior else 0)
+        footprint = 4 * cells + length * per_step
         job = Job(rises.histories, axes, inputs, {"with_posterior": with_posterior}, footprint)
         return {name: found[:, :, :steps] for name, found in run(job, self.runtime).items()}
 
