@@ -66,6 +66,12 @@ def test_a_saved_result_reruns_to_the_same_numbers_on_the_same_data_only(tmp_pat
         ('run = "track"', "needs the setting 'likelihood'"),
         ('run = "uptick"', "'run' is 'uptick'"),
         ("run = upticks", "not valid TOML"),
+        pytest.param("title = " + "9" * 5000, "not valid TOML", id="endless integer"),
+        ('run = "upticks"\n[data]\nsource = "~nobody-here/x"', "no such file"),
+        ('run = "upticks"\n[data]\nvalues = [1, 2]\nstart = ' + "9" * 30, "'start' is 999"),
+        ('run = "upticks"\n[data]\nvalues = [1, 2]\nend = 1', "leave out data.end"),
+        ('run = "upticks"\n[data]\nwindows = [[2000, 1900]]', "first year first"),
+        ('run = "sensitivity"\n[settings]\nties = "data()"', "data is unknown"),
     ],
 )
 def test_faults_are_named(tmp_path, text, words):
@@ -87,7 +93,7 @@ def test_expressions_spell_what_python_would():
 @pytest.mark.parametrize(
     "text",
     ["open('made', 'w')", "np.pi", "9**9", "[x for x in y]", "Normal(**{})", "(" * 500, "9" * 400,
-     "Custom(abs)", "Normal(linspace(0, 1, 1e12), 1)"],
+     "Custom(abs)", "Normal(linspace(0, 1, 1e12), 1)", "linspace(-1e308, 1e308, 3)"],
     ids=lambda text: text[:20],
 )  # fmt: skip
 def test_expressions_are_never_run(text):

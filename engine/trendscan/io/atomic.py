@@ -12,6 +12,11 @@ from trendscan.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """Expand `~`. Unlike `Path.expanduser`, this leaves alone a name such as `~draft.csv`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse a path that cannot be written, or that is one of the inputs under any name.
 
@@ -19,7 +24,7 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         InputError: With the cause.
     """
     try:
-        obstacle = _obstacle(Path(path).expanduser().resolve(), inputs)
+        obstacle = _obstacle(expanded(path).resolve(), inputs)
     except (OSError, RuntimeError, ValueError) as error:
         obstacle = str(error)
     if obstacle:
@@ -32,7 +37,7 @@ def _obstacle(target: Path, inputs: Iterable[PathLike]) -> str | None:
     if target.exists():
         if not target.is_file():
             return "it is a folder or a device, not a file"
-        sources = (Path(source).expanduser() for source in inputs)
+        sources = (expanded(source) for source in inputs)
         if any(source.exists() and target.samefile(source) for source in sources):
             return "that would replace the input"
         if not os.access(target, os.W_OK):
@@ -48,7 +53,7 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]
         InputError: If `path` is one of `inputs`, or the system refuses the write.
     """
     check_writable(path, inputs)
-    target = Path(path).expanduser().resolve()
+    target = expanded(path).resolve()
     try:
         # A folder beside the target keeps the rename on one file system.
         with tempfile.TemporaryDirectory(prefix=".trendscan-", dir=target.parent) as folder:

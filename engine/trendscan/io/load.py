@@ -14,7 +14,9 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.io import limits, netcdf
+from trendscan.io.atomic import expanded
 from trendscan.io.formats import read_table
+from trendscan.io.numbers import pooled
 from trendscan.io.options import Column, Options, as_list, counted, listing
 from trendscan.io.series import to_series
 from trendscan.years import CALENDAR_YEARS
@@ -115,7 +117,7 @@ def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:
         elif source in BUNDLED:
             content = files("trendscan.datasets").joinpath(f"{source}.csv").read_bytes()
         else:
-            path = Path(source).expanduser()
+            path = expanded(source)
             with path.open("rb") as file:
                 if path.is_file() and file.peek(4).startswith(netcdf.SIGNATURES):
                     return path.resolve(), hashlib.file_digest(file, "sha256").hexdigest()
@@ -125,7 +127,7 @@ def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:
         raise
     except FileNotFoundError:
         raise InputError(f"no such file; give a path or one of {listing(BUNDLED)}") from None
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"cannot be read ({getattr(error, 'strerror', error)})") from error
     return content, hashlib.sha256(content).hexdigest()
 
@@ -152,7 +154,7 @@ def _read(content: bytes | Path, options: Options) -> xr.DataArray:
         table = read_table(content, options)
         series, columns = to_series(table, options)
         notes = table.notes
-    notes = list(dict.fromkeys(notes))
+    notes = pooled(notes)
     notes[8:] = [f"and {len(notes) - 8} more such notes"] * (len(notes) > 8)
     return series.assign_attrs(reading="; ".join([f"{columns}, {_extent(series)}", *notes]))
 

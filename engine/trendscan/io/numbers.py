@@ -1,6 +1,7 @@
 """Cells as numbers: decimal marks, thousands and marks for missing values."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,15 @@ def mask_sentinels(
     for mark, count in zip(*np.unique(values[masked], return_counts=True), strict=True):
         notes.append(f"{mark:g} read as missing in {counted(count, 'cell')}")
     return np.where(masked, np.nan, values)
+
+
+def pooled(notes: list[str]) -> list[str]:
+    """Add up the notes that `mask_sentinels` left for one mark in different columns."""
+    counts: Counter[str] = Counter()
+    for note in notes:
+        found = re.fullmatch(r"(\S+ read as missing in )([\d,]+) cells?", note)
+        counts[found[1] if found else note] += int(found[2].replace(",", "")) if found else 0
+    return [note + counted(count, "cell") if count else note for note, count in counts.items()]
 
 
 def _stands_apart(sentinel: float, others: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from trendscan.errors import InputError
-from trendscan.io.atomic import PathLike, replacing
+from trendscan.io.atomic import PathLike, expanded, replacing
 from trendscan.io.export import to_table, write_csv, write_parquet, write_xlsx
 
 __all__ = ["check_format", "open_result", "save", "to_json", "to_table"]
@@ -50,7 +50,7 @@ def open_result(path: PathLike) -> xr.Dataset:
     Raises:
         InputError: If the file is not such a result, or is in a newer format.
     """
-    file = Path(path).expanduser()
+    file = expanded(path)
     reader = {".nc": _read_netcdf, ".json": _read_json}.get(file.suffix.lower())
     if reader is None:
         raise InputError(f"cannot open {path}: only results saved as .nc or .json open again")

@@ -37,6 +37,7 @@ def _tidy(values: np.ndarray) -> np.ndarray:
 
 def linspace(start: float, stop: float, num: int) -> np.ndarray:
     ends = number("start", start, REAL), number("stop", stop, REAL)
+    number("stop - start", ends[1] - ends[0], REAL)
     return _tidy(np.linspace(*ends, whole("num", num, 1, MAX_VALUES)))
 
 

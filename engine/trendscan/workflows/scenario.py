@@ -1,11 +1,12 @@
 """Studies written down in TOML, and results that can be run again."""
 
 import inspect
+import os
 import tomllib
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Annotated, Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import pydantic
@@ -13,6 +14,7 @@ import xarray as xr
 
 import trendscan
 from trendscan.errors import InputError, suggestion
+from trendscan.io.atomic import expanded
 from trendscan.io.load import BUNDLED
 from trendscan.io.results import open_result
 from trendscan.runtime.options import RunOptions
@@ -28,6 +30,7 @@ DRAWN_EXTRAS = {
     "track": ["smoothed"],
 }
 Column = str | int
+Year = Annotated[int, pydantic.Field(ge=-(10**9), le=10**9)]
 Analysis = Literal[
     "analyse",
     "upticks",
@@ -48,14 +51,14 @@ class _Strict(pydantic.BaseModel):
 class DataTable(_Strict):
     source: str = "hadcrut5"
     values: list[float] | None = None
-    windows: list[pydantic.conlist(int, min_length=2, max_length=2)] | None = None  # type: ignore[valid-type]
+    windows: list[Annotated[list[Year], pydantic.Field(min_length=2, max_length=2)]] | None = None
     upticks: bool = False
     time: Column | list[Column] | None = None
     value: Column | list[Column] | None = None
     by: Column | list[Column] | None = None
     where: dict[str, Any] | None = None
-    start: int | None = None
-    end: int | None = None
+    start: Year | None = None
+    end: Year | None = None
     sheet: Column | None = None
     missing: str | float | list[str | float] | None = None
     decimal: str | None = None
@@ -90,9 +93,11 @@ def bundled() -> dict[str, str]:
 
 def parse(text: str) -> Scenario:
     try:
-        return Scenario.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        tables = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"it is not valid TOML: {error}.") from None
+    try:
+        return Scenario.model_validate(tables)
     except pydantic.ValidationError as error:
         # A misspelt key also leaves the right one missing; the misspelling is the cause.
         fault = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
@@ -109,19 +114,20 @@ class Study:
     """A scenario that has been found and checked, but whose data have not been read."""
 
     def __init__(self, name: str | Path, data: str | Path | None = None) -> None:
-        self.path = Path(name).expanduser()
+        self.path = expanded(name)
         self.earlier: dict[str, Any] = {}  # the attrs of a saved result that is run again
         try:
             self.text = self._text(str(name))
             self.scenario = parse(self.text)
             self._check_settings()
+            self._check_data(data)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         table = self.scenario.data
         source = (
             table.source
             if table.source in BUNDLED
-            else str(self.path.parent / Path(table.source).expanduser())
+            else str(self.path.parent / expanded(table.source))
         )
         options = table.model_dump(exclude={"source", "values", "windows", "upticks"})
         self.input = Input(str(data or source), options)
@@ -130,7 +136,7 @@ class Study:
         shipped = bundled()
         if name in shipped:
             return shipped[name]
-        if not self.path.is_file():
+        if not os.path.isfile(self.path):  # noqa: PTH113 (Path raises for an overlong name)
             raise InputError(
                 f"there is no such file or bundled scenario; {suggestion(name, shipped)}"
             )
@@ -160,7 +166,7 @@ class Study:
         valid = [*names, "precision"]
         if self.scenario.run == "sensitivity":
             valid += [name for kind in QUESTIONS.values() for name in kind.SETTINGS]
-        for key in self.scenario.settings.keys() - set(valid):
+        for key in sorted(self.scenario.settings.keys() - set(valid)):
             raise InputError(
                 f"the setting {key!r} is unknown; {suggestion(key, dict.fromkeys(valid))}"
             )
@@ -171,6 +177,21 @@ class Study:
             ):
                 raise InputError(
                     f"{self.scenario.run} needs the setting {key!r}; add it under [settings]."
+                )
+
+    def _check_data(self, data: str | Path | None) -> None:
+        """Refuse what would otherwise be ignored, or analysed as an empty series."""
+        table = self.scenario.data
+        unused = sorted(table.model_fields_set - {"values", "start", "windows", "upticks"})
+        if table.values is not None and (unused or data):
+            given = f"data.{unused[0]}" if unused else "data= (--data)"
+            raise InputError(f"data.values is the series itself, so leave out {given}.")
+        if self.scenario.run == "power" and (table.windows or table.upticks):
+            raise InputError("power uses neither data.windows nor data.upticks; leave them out.")
+        for first, last in table.windows or ():
+            if first > last or (table.windows or []).count([first, last]) > 1:
+                raise InputError(
+                    f"data.windows has [{first}, {last}]; give each window once, first year first."
                 )
 
     def _series(self) -> xr.DataArray:
@@ -227,7 +248,7 @@ def _value(key: str, value: Any, context: dict[str, Callable[..., Any]]) -> Any:
     if isinstance(value, dict):
         return {name: _value(key, item, context) for name, item in value.items()}
     if isinstance(value, str) and (key in NAMESPACES or "(" in value or ":" in value):
-        return evaluate(key, value, context)
+        return evaluate(key, value, context if key in NAMESPACES else None)
     return value
 
 
