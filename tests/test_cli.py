@@ -38,6 +38,7 @@ def test_analyse_gives_the_verdict_a_figure_and_a_page(cli, tmp_path):
     for words in ("evidence of a trend", "a shift in level", "in 1899", "-2.71", "slope -2.6"):
         assert words in printed
     assert "1871 to 1970: 100 values, 0 gaps" in printed
+    assert "The rate now is most likely 0" in printed
     assert ts.open_result("a.nc").best_model == "step"
     assert Image.open("a.png").width > 1000
     page = (tmp_path / "a.html").read_text()
@@ -60,6 +61,13 @@ def test_many_series_get_a_row_each_and_their_names_stay_text(cli, tmp_path):
     assert "<b>" not in page
 
 
+def test_a_batch_with_nothing_to_analyse_says_so(cli, tmp_path):
+    (tmp_path / "~flat.csv").write_text("year,a,b\n2000,1,2\n2001,1,2\n2002,1,2")
+    for command in ("analyse", "upticks"):
+        printed = cli(command, "~flat.csv", "--value", "all", "--plot", "a.svg")
+        assert "No series could be analysed." in printed
+
+
 def test_false_discoveries_are_counted_as_they_occur():
     rng = np.random.default_rng(0)
     real = rng.random(40_000) < 0.2
@@ -72,7 +80,7 @@ def test_false_discoveries_are_counted_as_they_occur():
 def test_upticks_on_a_workbook_prints_the_classic_example_and_its_sweep(cli, golden):
     series = ts.load("hadcrut5", start=1960).to_series()
     series.to_excel("HadCRUT4-gl.xlsx", header=False)
-    outputs = ("--plot", "u.pdf", "--animate", "u.gif")
+    outputs = ("--plot", "u.pdf", "--animate", "u.gif", "--checkpoint", "kept")
     printed = cli("upticks", "HadCRUT4-gl.xlsx", "--from", "1973", "--to", "2013", *outputs)
     case = golden("upticks_octave")["cases"][1]
     for number in (case["proportion"], case["standard_error"], *case["prob_at_least_half"]):
@@ -131,7 +139,7 @@ def test_bench_saves_runs_and_compares_them(cli):
         ("2000,1\n2001,high\n2002,3\n2003,2", ["upticks", "t.csv"], "'high'"),
         ("2000,1\n2001,2\n2001,3\n2003,2", ["upticks", "t.csv"], "2001"),
         ("2000,1\n2001,inf\n2002,3\n2003,2", ["upticks", "t.csv"], "inf"),
-        ("2000,1\n2001,1\n2002,1\n2003,1", ["analyse", "t.csv"], "constant"),
+        ("2000,1\n2001,1\n2002,1\n2003,1", ["analyse", "t.csv"], "the series is constant"),
         ("2000,1\n2001,2", ["analyse", "t.csv", "-o", "t.csv"], "replace the input"),
         (None, ["upticks", "--prior", "Normal(0.5, -1)"], "sd is -1"),
         (None, ["upticks", "--sweep", "Normal([], 0.1)"], "mean is empty"),

@@ -1,6 +1,7 @@
 """The command line: it parses, calls a study, and prints. `--help` imports no array library."""
 
 import os
+import re
 import sys
 
 from trendscan.errors import InputError
@@ -10,13 +11,13 @@ def main() -> None:
     from trendscan.cli.commands import app
 
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", dict)(
-            errors="replace"
-        )  # a console may lack a station's letters
+        # A console may lack a station's letters.
+        getattr(stream, "reconfigure", dict)(errors="replace")
     try:
         app(prog_name="trendscan")
     except InputError as error:
         message = "".join(letter if letter.isprintable() else " " for letter in str(error))
+        message = re.sub(r"^y(?= (is|has) )", "the series", message)  # Python's name for it
         print(f"trendscan: {message}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:

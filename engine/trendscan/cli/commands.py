@@ -90,6 +90,7 @@ def upticks(
     frequency: Frequency = "annual",
 ) -> None:
     """Is a rise more likely than a fall, and which priors think so?"""
+    from trendscan.report.wording import tally
     from trendscan.workflows import tour
 
     with _session(reading, writing, running, animate=animate) as session:
@@ -109,7 +110,9 @@ def upticks(
         }
         y = y.squeeze(y.dims[:-1], drop=True) if alone else y
         extras = ["posterior"] * bool(writing.draws or animate) + ["history"] * bool(animate)
-        result = tour.named_priors(y, given.get("prior"), extras=extras, **shared)
+        # A checkpoint holds one study, and with one series the long one is the sweep.
+        first = shared | {"checkpoint": None} if alone else shared
+        result = tour.named_priors(y, given.get("prior"), extras=extras, **first)
         if alone:
             started = time.perf_counter()
             found = tour.sweep_of(
@@ -117,11 +120,11 @@ def upticks(
             )
             seconds, count = time.perf_counter() - started, replicates if "share" in found else 1
             result = tour.joined(result, found)
+            work = tally(found.reached.size, "prior", "priors")
+            work += f" x {count:,} replicates" * (count > 1)
             footer = (
-                f"{found.reached.size:,} priors x {count:,} replicates in {seconds:.2f} s on "
-                f"{result.attrs['device']}, "
-                f"with any compilation: {found.reached.size * count / seconds:,.0f} posteriors a "
-                "second."
+                f"{work} in {seconds:.2f} s on {result.attrs['device']}, with any compilation: "
+                f"{found.reached.size * count / seconds:,.0f} posteriors a second."
             )
         if animate:
             ts.animate(result, y, animate, inputs=session.inputs)

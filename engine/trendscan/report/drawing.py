@@ -12,6 +12,7 @@ from trendscan.report.wording import figure, plane, spoken
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"]
+LEGEND_LETTERS = 135  # across a figure
 STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -37,6 +38,14 @@ def canvas(
     return drawn, drawn.subplot_mosaic(layout, **options)  # type: ignore[arg-type]
 
 
+def legend_below(drawn: Figure, axes: Axes) -> None:
+    """One panel's legend under the figure, in as many columns as fit, with room made for it."""
+    handles, labels = axes.get_legend_handles_labels()
+    columns = int(np.clip(LEGEND_LETTERS // (max(map(len, labels)) + 9), 1, 6))
+    drawn.legend(handles, labels, loc="outside lower center", ncols=columns)
+    drawn.set_figheight(drawn.get_figheight() + 0.17 * ((len(labels) - 1) // columns))
+
+
 def value_label(result: xr.Dataset) -> str:
     name, units = result.attrs.get("variable", "value"), result.attrs.get("units", "")
     return text(name if units in name else f"{name} ({units})")
@@ -52,22 +61,30 @@ def draw_data(axes: Axes, y: xr.DataArray, **options: Any) -> None:
     axes.plot(y.time, y.values.reshape(-1, y.time.size).T, **(style | options))
 
 
-def coordinate(axes: Axes, side: str, labels: xr.DataArray) -> np.ndarray:
-    """Set up one side of the axes for a swept dimension, and return where its values go."""
+def coordinate(axes: Axes, side: str, labels: xr.DataArray, fewest: int = 2) -> np.ndarray:
+    """Set up one side of the axes for a swept dimension, and return where its values go.
+
+    Text, and numbers that are unordered or fewer than `fewest`, are spaced evenly and labelled.
+    """
     values = labels.values
     axes.set(**{f"{side}label": text(spoken(labels.name))})
-    if values.dtype.kind in "fiu" and ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
+    numeric = values.dtype.kind in "fiu" and len(values) >= fewest
+    if numeric and ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
         if (
             values.min() > 0
             and values.max() > 8 * values.min()
             and np.ptp(np.diff(values)) > values.min()
         ):
             axes.set(**{f"{side}scale": "log"})
+        elif values.dtype.kind in "iu":
+            axes.locator_params(side, integer=True)  # type: ignore[arg-type]
         return values
+    axes.set(**{f"{side}lim": (-0.5, len(values) - 0.5)})
     step = max(1, len(values) // 20)
-    getattr(axes, f"set_{side}ticks")(
-        np.arange(0, len(values), step), [text(figure(v)) for v in values[::step]]
-    )
+    names = [text(figure(value)) for value in values[::step]]
+    crowded = side == "x" and len(names) * max(map(len, names)) > 36
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    getattr(axes, f"set_{side}ticks")(np.arange(0, len(values), step), names, **slant)
     return np.arange(len(values))
 
 
@@ -85,7 +102,9 @@ def draw_map(
     axes: Axes, array: xr.DataArray, label: str, **options: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """A two-dimensional array, with its first dimension across. Returns the cells' centres."""
-    x, y = (coordinate(axes, side, array[dim]) for side, dim in zip("xy", array.dims, strict=True))
+    x, y = (
+        coordinate(axes, side, array[dim], 5) for side, dim in zip("xy", array.dims, strict=True)
+    )
     extend = options.pop("extend", "neither")
     mesh = axes.pcolormesh(
         _edges(x, axes.get_xscale()),
@@ -105,11 +124,14 @@ def draw_sweep(
 ) -> tuple:
     """Any swept array: a line over one dimension, or a map over its two longest."""
     cut, where = plane(array.squeeze(drop=True), through)
-    if where:
-        axes.set_title(text(f"at {where}"), loc="right", fontsize=8)
     if cut.ndim == 2:
-        return draw_map(axes, cut, label, **options)
-    cut = cut if cut.ndim else cut.expand_dims(setting=[""])
+        centres = draw_map(axes, cut, label, **options)
+        if where:
+            axes.set_xlabel(axes.get_xlabel() + text(f"\n(at {where})"))
+        return centres
+    if not cut.ndim:
+        axes.annotate(figure(cut, 4), (0, cut.item()), (8, 0), textcoords="offset points")
+        cut = cut.expand_dims(setting=["the only one"])
     x = coordinate(axes, "x", cut[cut.dims[0]])
     joined = cut[cut.dims[0]].dtype.kind in "fiu"
     axes.plot(

@@ -6,6 +6,7 @@ import xarray as xr
 from trendscan.report.wording import (
     Summary,
     Table,
+    analysed,
     factor,
     figure,
     grid_table,
@@ -30,9 +31,8 @@ def _evidence_tables(title: str, result: xr.Dataset, extra: dict) -> tuple[str, 
     if result.status.size > 1:
         swept = [dim for dim in evidence.dims if dim not in result.status.dims]
         columns = {"greatest ln Z": (evidence.max(swept, skipna=False), two_places)}
-        return f"Evidence for {result.status.size:,} series.", [
-            row_table(title, with_status(columns, result), 200)
-        ]
+        verdict = f"Evidence for {int(analysed(result).sum()):,} of {result.status.size:,} series."
+        return verdict, [row_table(title, with_status(columns, result), 200)]
     if evidence.size == 1:
         return f"ln Z = {evidence.item():.3f}.", [
             row_table(title, {"ln Z": (evidence, two_places)} | extra)
@@ -108,7 +108,8 @@ def summarise_track(result: xr.Dataset) -> Summary:
     for name in map(str, result.data_vars):
         values = result[name].values
         if name.startswith("best_") and values.size == 1:
-            findings.append(f"By gradient, the {spoken(name)} is {figure(values.item(), 4)}.")
+            words = spoken(name).replace("log evidence", "ln Z")
+            findings.append(f"Searching between the settings, the {words} is {figure(values, 4)}.")
         if (
             name.startswith(("smoothed_", "filtered_"))
             and name.endswith("_lower")
@@ -116,18 +117,20 @@ def summarise_track(result: xr.Dataset) -> Summary:
         ):
             stem = name.removesuffix("_lower")
             mean, low, high = (result[f"{stem}_{end}"].values for end in ("mean", "lower", "upper"))
-            ends = [
-                (
-                    f"{figure(mean[n])} ({figure(low[n])} to {figure(high[n])}) at "
-                    f"{when(result.time.values[n])}"
-                )
-                for n in (0, -1)
-            ]
-            findings.append(f"The {stem.replace('_', ' ', 1)} goes from {ends[0]} to {ends[1]}.")
+            first, last = (
+                f"{figure(mean[n])} ({figure(low[n])} to {figure(high[n])})" for n in (0, -1)
+            )
+            start, end = map(when, result.time.values[[0, -1]])
+            course = f"goes from {first} in {start} to {last} in {end}"
+            if np.ptp(mean) <= 1e-6 * np.max(high - low):
+                course = f"stays at {last}"
+            findings.append(f"The {stem.replace('_', ' ', 1)} {course}.")
     advice = " Widen the grid, unless that edge is a natural bound." * (edge > EDGE)
-    findings.append(
-        f"{percent(edge)} of the probability lies in the grid's outermost cells.{advice}"
-    )
+    whose = ", in the worst series" * (result.status.size > 1)
+    if not np.isnan(edge):
+        findings.append(
+            f"The grid's outermost cells hold {percent(edge)} of the probability{whose}.{advice}"
+        )
     methods = (
         f"The parameters of {spec_text(settings['likelihood'])} were updated on a grid, one "
         "observation at a time, "

@@ -14,7 +14,7 @@ from trendscan.errors import InputError
 from trendscan.io.atomic import PathLike, replacing
 from trendscan.report import fit_figures, sweep_figures, track_figure, upticks_figures
 from trendscan.report.drawing import COLOURS, STYLE, canvas, draw_data, text, value_label
-from trendscan.report.wording import settings_of, spaced, when
+from trendscan.report.wording import analysed, settings_of, spaced, when
 from trendscan.spec import choice
 from trendscan.studies.series import Batch
 
@@ -43,6 +43,12 @@ def _as_analysed(result: xr.Dataset, y: Any) -> xr.DataArray | None:
     return xr.DataArray(batch.values()[0], {"time": batch.time}) if batch.axis.size == 1 else None
 
 
+def _blank() -> Figure:
+    drawn = Figure(figsize=(8.5, 1))
+    drawn.text(0.5, 0.4, "No series could be analysed.", horizontalalignment="center")
+    return drawn
+
+
 def plot(result: xr.Dataset, y: Any = None) -> Figure:
     """Draw a result, with the series `y` if given.
 
@@ -56,7 +62,8 @@ def plot(result: xr.Dataset, y: Any = None) -> Figure:
     """
     kind = choice("the result's analysis", getattr(result, "attrs", {}).get("analysis"), FIGURES)
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        drawn = FIGURES[kind](result, _as_analysed(result, y))
+        empty = "status" in result and not analysed(result).any()
+        drawn = _blank() if empty else FIGURES[kind](result, _as_analysed(result, y))
         if title := result.attrs.get("title"):
             drawn.suptitle(text(title), x=0.01, horizontalalignment="left", fontweight="bold")
     return drawn

@@ -76,7 +76,8 @@ def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
                 linewidth=0,
                 label=label,
             )
-        last.set(title="Change point", ylabel="probability", ylim=(0, None))
+        top = max(1.05 * float(joint.max()), 0.01)  # a negligible model should look it
+        last.set(title="Change point", ylabel="probability", ylim=(0, top))
         last.legend()
     axes[rows[-1]].set_xlabel("year")
     return drawn

@@ -1,5 +1,6 @@
 """Power studies in words."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,8 @@ def _with_error(
             return "not reached"
         if pair.imag < 0:
             return f"{show(pair.real)} or less"
+        if not pair.imag:
+            return show(pair.real)
         return f"{show(pair.real)} ± {show(float(f'{pair.imag:.1g}'))}"
 
     return result[name] + 1j * result[error].fillna(-1), both
@@ -40,7 +43,9 @@ def _verdict(result: xr.Dataset, target: str) -> str:
     low, high = percent(result.power.min()), percent(result.power.max())
     spread = f"The power is {low}." if low == high else f"Power ranges from {low} to {high}."
     if "years_needed" not in result:
-        return spread
+        lengths = np.ravel(settings_of(result)["n"])
+        known = len(lengths) == 1 and lengths[0] is not None
+        return f"{spread[:-1]} with a record of {lengths[0]} years." if known else spread
     years, longest = result.years_needed, int(result.n[-1])
     if years.isnull().all():
         return f"No record of up to {longest} years gives {target}. {spread}"
@@ -49,7 +54,7 @@ def _verdict(result: xr.Dataset, target: str) -> str:
     if (years == result.n[0]).all():
         verdict += " or fewer, the least tried"
     if short := int(years.isnull().sum()):
-        verdict += f"; {short} of the {years.size} settings would need over {longest}"
+        verdict += f"; in {short} of the {years.size} settings, {longest} years are too few"
     return f"{verdict}."
 
 
@@ -65,17 +70,22 @@ def _answers(result: xr.Dataset, target: str) -> list[Table]:
         tables.append(row_table(f"Years needed for {target}", columns, 60))
     for name in map(str, result.data_vars):
         if name.startswith("detectable_") and not name.endswith("_error"):
-            columns = {"size": _with_error(result, name, f"{name}_error", figure)}
-            tables.append(row_table(f"Smallest {spoken(name)} at {target}", columns, 12))
-            tables[-1].note = f"Interpolated between the swept values. {tables[-1].note}"
+            columns = {"size": _with_error(_thinned(result, name), name, f"{name}_error", figure)}
+            words = re.sub(r" (.+) (rising|falling)$", r" \2 \1", spoken(name))
+            tables.append(row_table(f"Smallest {words} at {target}", columns, 60))
+            tables[-1].note = "Interpolated between the swept values; --output saves every length."
     return tables
 
 
+def _thinned(result: xr.Dataset, name: str) -> xr.Dataset:
+    """A few record lengths, the same for every setting, so that the rows can be compared."""
+    if not (lengths := result.sizes.get("n")):
+        return result
+    return result.isel(n=spaced(lengths, int(np.clip(24 * lengths // result[name].size, 3, 8))))
+
+
 def _rates(result: xr.Dataset) -> Table:
-    if lengths := result.sizes.get("n"):
-        result = result.isel(
-            n=spaced(lengths, int(np.clip(24 * lengths // result.power.size, 3, 8)))
-        )
+    size, result = result.power.size, _thinned(result, "power")
     pairs = {
         "power": ("power", "standard_error"),
         "false alarms": ("false_alarm_rate", "false_alarm_error"),
@@ -87,18 +97,18 @@ def _rates(result: xr.Dataset) -> Table:
         for title, (name, error) in pairs.items()
         if name in result
     }
-    return row_table("Power and false alarms", columns, 60)
+    table = row_table("Power and false alarms", columns, 60)
+    if len(table.rows) < size:
+        table.note = f"{len(table.rows):,} of {size:,} rows; --output saves them all."
+    return table
 
 
 def summarise_power(result: xr.Dataset) -> Summary:
     settings, alarms = settings_of(result), result.false_alarm_rate
     target, rate = f"{100 * settings['target']:g}% power", settings["false_alarm"]
-    findings = [
-        (
-            f"Without the trend, false alarms range from {percent(alarms.min())} to "
-            f"{percent(alarms.max())}."
-        )
-    ]
+    low, high = percent(alarms.min()), percent(alarms.max())
+    span = f"are {low}" if low == high else f"range from {low} to {high}"
+    findings = [f"Without the trend, false alarms {span}."]
     if alarms.max() > EXCESSIVE and rate is None:
         findings.append(
             "Power means little at that false-alarm rate; --false-alarm 0.05 calibrates each "

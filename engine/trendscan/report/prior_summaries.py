@@ -9,18 +9,21 @@ import xarray as xr
 from trendscan.report.wording import (
     Summary,
     Table,
+    analysed,
+    caption,
+    factor,
     figure,
     four_places,
     grid_table,
     peak,
     percent,
-    place,
     plane,
     row_table,
     settings_of,
     spec_text,
     spoken,
     sweep_part,
+    tally,
     two_places,
     with_status,
 )
@@ -46,7 +49,9 @@ def summarise_upticks(result: xr.Dataset) -> Summary:
     else:
         verdict = (
             f"Rises outnumber falls in {int((result.proportion > 0.5).sum()):,} of "
-            f"{result.n.size:,} series."
+            f"{int(analysed(result).sum()):,} series."
+            if analysed(result).any()
+            else "No series could be analysed."
         )
         counts: dict[str, Any] = {"changes": (result.n, str), "rises": (result.ups, str)}
         counts |= {
@@ -73,34 +78,39 @@ def summarise_upticks(result: xr.Dataset) -> Summary:
     return summary
 
 
+def _agreement(result: xr.Dataset) -> str:
+    name, bar = result.attrs["conclusion"], result.attrs["bar"]
+    goal = f"{name} above {figure(bar)}"
+    if name.startswith("ln Bayes factor"):
+        goal = f"a {name.removeprefix('ln ')} above {factor(bar)}"
+    count, size = int(result.reached.sum()), result.reached.size
+    if size == 1:
+        return f"The one prior given {'reaches' if count else 'does not reach'} {goal}."
+    lead = "The conclusion depends on the prior" if 0 < count < size else "The priors agree"
+    return f"{lead}: {count:,} of {size:,} {'reaches' if count == 1 else 'reach'} {goal}."
+
+
 def summarise_sensitivity(result: xr.Dataset) -> Summary:
     settings, reached = settings_of(result), result.reached
     show = four_places if settings["of"] == "upticks" else two_places
-    goal = f"{result.attrs['conclusion']} above {figure(result.attrs['bar'])}"
-    count = int(reached.sum())
-    lead = "The conclusion depends on the prior" if 0 < count < reached.size else "The priors agree"
-    verdict = f"{lead}: {count:,} of {reached.size:,} reach {goal}."
-    findings = [
-        (
-            f"It ranges from {show(result.conclusion_min.item())} to "
-            f"{show(result.conclusion_max.item())}."
-        )
-    ]
+    verdict, count = _agreement(result), int(reached.sum())
+    low, high = (show(result[f"conclusion_{end}"].item()) for end in ("min", "max"))
+    span = f"is {low}" if low == high else f"ranges from {low} to {high}"
+    findings = [f"The conclusion, {result.attrs['conclusion']}, {span}."]
     sceptic = peak(result.most_sceptical)
     if count and reached.size > 1:
         findings.append(
-            f"The most sceptical prior that the data convince has {place(result, sceptic)}."
+            f"The most sceptical prior that the data convince: {caption(result, sceptic)}."
         )
     if "share" in result:
         findings.append(
             f"Over {settings['replicates']:,} bootstrap replicates, "
-            f"{int((result.share >= 0.5).sum()):,} "
-            f"priors reach it at least half the time, and {int((result.share >= 0.95).sum()):,} "
-            "at least 95% of the time."
+            f"{tally((result.share >= 0.5).sum(), 'prior reaches', 'priors reach')} it at least "
+            f"half the time, and {int((result.share >= 0.95).sum()):,} at least 95% of the time."
         )
     findings.append(
-        f"{int((result.conflict < CONFLICT).sum()):,} priors conflict with the data (tail "
-        f"probability under {CONFLICT})."
+        f"{tally((result.conflict < CONFLICT).sum(), 'prior conflicts', 'priors conflict')} with "
+        f"the data (tail probability under {CONFLICT})."
     )
     if "power_scaled" in result:
         flipped = ((result.power_scaled > result.attrs["bar"]) != reached).any("power")
@@ -109,8 +119,8 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
         )
         findings.append(
             f"Powers of {' and '.join(map(figure, result.power.values))} change the answer for "
-            f"{by_prior:,} priors when applied to the prior, and for {by_data:,} when applied to "
-            "the likelihood."
+            f"{tally(by_prior, 'prior', 'priors')} when applied to the prior, and for "
+            f"{by_data:,} when applied to the likelihood."
         )
     if reached.ndim > 1:
         if "share" in result:
@@ -169,7 +179,9 @@ def _flips(result: xr.Dataset, through: dict) -> list[Table]:
             if held
         ]
         return (
-            ", ".join(f"{figure(labels[run[0]])} to {figure(labels[run[-1]])}" for run in runs)
+            ", ".join(
+                " to ".join(figure(labels[n]) for n in sorted({run[0], run[-1]})) for run in runs
+            )
             or "nowhere"
         )
 

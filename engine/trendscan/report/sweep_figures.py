@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from trendscan.report.drawing import COLOURS, canvas, coordinate, draw_sweep, text
-from trendscan.report.wording import figure, peak, place, plane, settings_of, spaced, spoken
+from trendscan.report.drawing import COLOURS, canvas, coordinate, draw_sweep, legend_below, text
+from trendscan.report.wording import caption, peak, place, plane, settings_of, spaced, spoken
 
 EVIDENCE_DEPTH = 12  # how far below its peak ln Z is still told apart by colour
 MAX_CURVES = 24
@@ -23,7 +23,7 @@ def _mark_flips(axes: Axes, result: xr.Dataset, centres: tuple) -> None:
     )
     if len(centres) == 1:
         for x in centres[0][np.atleast_1d(sceptic)]:
-            axes.axvline(x, color=COLOURS[1], linewidth=0.8, label="most sceptical prior convinced")
+            axes.axvline(x, color=COLOURS[1], linewidth=0.8)
         return
     if margin.min() < 0 < margin.max():
         axes.contour(*centres, margin.T, [0], colors=COLOURS[1], linewidths=1.5)
@@ -41,11 +41,13 @@ def _panel(
     axes: Axes, result: xr.Dataset, array: xr.DataArray, label: str, title: str, **options: object
 ) -> bool:
     centres = draw_sweep(axes, array, label, peak(result.most_sceptical), **options)
-    _mark_flips(axes, result, centres)
     axes.set_title(title)
-    if len(centres) == 2 and result.reached.any():
+    if result.reached.size > 1 and result.reached.any():
+        _mark_flips(axes, result, centres)
         key = (
             "Line: where the data's own conclusion flips. Star: the most sceptical prior convinced."
+            if len(centres) == 2
+            else "Vertical line: the most sceptical prior convinced."
         )
         axes.figure.supxlabel(key, fontsize=8, x=0.99, horizontalalignment="right")
     return len(centres) == 1
@@ -64,20 +66,12 @@ def draw_conclusion(axes: Axes, result: xr.Dataset) -> None:
         **options,
     ):
         axes.axhline(result.attrs["bar"], color="0.5", linewidth=0.5)
-        if result.most_sceptical.any():
-            axes.legend()
 
 
 def draw_share(axes: Axes, result: xr.Dataset) -> None:
-    _panel(
-        axes,
-        result,
-        result.share,
-        "share of replicates",
-        "Replicates that reach the conclusion",
-        vmin=0,
-        vmax=1,
-    )
+    title = "Replicates that reach the conclusion"
+    if _panel(axes, result, result.share, "share of replicates", title, vmin=0, vmax=1):
+        axes.set_ylim(-0.04, 1.04)
 
 
 def sensitivity_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
@@ -169,7 +163,7 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         panels["misleading_rate"] = (
             "misleading_error",
             "Misleading evidence",
-            "the same, without the trend",
+            "chance so far, without the trend",
         )
     names = list(panels)
     layout = (
@@ -185,11 +179,6 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         for number, flat in enumerate(spaced(int(np.prod(shape)), MAX_CURVES)):
             index = dict(zip(others, map(int, np.unravel_index(flat, shape)), strict=True))
             value, spread = result[name].isel(index), 2 * result[error].isel(index)
-            words = (
-                figure(result.detector.values[flat])
-                if others == ["detector"]
-                else place(result, index)
-            )
             colour, dashes = (
                 COLOURS[number % len(COLOURS)],
                 ("-", "--", ":", "-.")[number // len(COLOURS)],
@@ -203,7 +192,7 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
                 dashes,
                 color=colour,
                 marker="o" * (len(x) < 8),
-                label=text(words) if name == "power" else None,
+                label=text(caption(result, index)) if name == "power" else None,
             )
         axes[name].set(
             title=title,
@@ -216,7 +205,7 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
     axes["false_alarm_rate"].axhline(settings["false_alarm"] or 0.05, color="0.5", linewidth=0.5)
     axes["false_alarm_rate"].set_ylim(0, max(0.1, axes["false_alarm_rate"].get_ylim()[1]))
     if others:
-        drawn.legend(loc="outside lower center", ncols=3 if len(others) > 1 else 6)
+        legend_below(drawn, axes["power"])
     return drawn
 
 
@@ -245,7 +234,7 @@ def bench_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
             label=f"{precision}, {size}",
         )
     axes["all"].set_yticks(np.arange(result.sizes["workload"]), result.workload.values)
-    axes["all"].invert_yaxis()
+    axes["all"].set_ylim(result.sizes["workload"] - 0.5, -0.5)
     if name == "speed_up":
         axes["all"].axvline(1, color="0.5", linewidth=0.5)
     axes["all"].set(

@@ -72,6 +72,9 @@ def track_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
             ylim=(max(low - margin, grid[0]), min(high + margin, grid[-1])),
         )
     if "evidence" in axes:
-        draw_sweep(axes["evidence"], evidence, "ln Z", peak(evidence))
+        label, swept = "ln Z", [dim for dim in evidence.dims if dim not in result.status.dims]
+        if swept and result.status.size > 1:  # different series' evidence cannot be compared
+            label, evidence = "ln Z less the series' best", evidence - evidence.max(swept)
+        draw_sweep(axes["evidence"], evidence, label, peak(evidence))
         axes["evidence"].set_title("Evidence for each setting")
     return drawn

@@ -11,14 +11,15 @@ from trendscan.report.drawing import (
     COLOURS,
     canvas,
     draw_data,
+    legend_below,
     needs,
     text,
     value_label,
 )
 from trendscan.report.sweep_figures import draw_conclusion, draw_share
 from trendscan.report.wording import (
-    figure,
-    place,
+    analysed,
+    caption,
     spaced,
     sweep_part,
 )
@@ -30,15 +31,12 @@ def _each(array: xr.DataArray, kept: tuple, most: int = 6) -> Iterator[tuple[str
     shape = [array.sizes[dim] for dim in dims]
     for flat in spaced(int(np.prod(shape)), most):
         index = dict(zip(dims, map(int, np.unravel_index(flat, shape)), strict=True))
-        label = (
-            figure(array[dims[0]].values[flat])
-            if len(dims) == 1 and array[dims[0]].dtype.kind in "UO"
-            else place(array, index)
-        )
-        yield text(label), array.isel(index)
+        yield text(caption(array, index)), array.isel(index)
 
 
-def draw_beliefs(axes: Axes, posterior: xr.DataArray, prior: xr.DataArray | None) -> list:
+def draw_beliefs(
+    axes: Axes, posterior: xr.DataArray, prior: xr.DataArray | None, legend: bool = True
+) -> list:
     """Posteriors as solid lines, and their priors as dashed ones. Returns the solid lines."""
     width, lines = np.gradient(posterior.p_grid.values), []
     for label, mass in _each(posterior, ("p_grid",)):
@@ -49,7 +47,7 @@ def draw_beliefs(axes: Axes, posterior: xr.DataArray, prior: xr.DataArray | None
         axes.plot(mass.p_grid, mass / width, "--", color=line.get_color(), linewidth=0.8)
     axes.axvline(0.5, color="0.6", linewidth=0.5)
     axes.set(xlabel="p, the chance of a rise", ylabel="density", xlim=(0, 1), ylim=(0, None))
-    if len(lines) > 1:
+    if legend and len(lines) > 1:
         axes.legend(loc="upper left")
     return lines
 
@@ -108,14 +106,16 @@ def _upticks_side_by_side(result: xr.Dataset) -> Figure:
         one = result.isel(
             dict(zip(result.n.dims, np.unravel_index(number, result.n.shape), strict=True))
         )
-        draw_beliefs(axes[f"beliefs {number}"], one.p_posterior, result.get("p_prior"))
-        axes[f"beliefs {number}"].set_title(
-            f"{label}: {one.ups.item()} rises in {count.item()} changes"
-        )
+        panel = axes[f"beliefs {number}"]
+        lines = draw_beliefs(panel, one.p_posterior, result.get("p_prior"), legend=False)
+        counted = f"{one.ups.item()} rises in {count.item()} changes"
+        panel.set_title(f"{label}\n{counted if analysed(one) else one.status.item()}")
         if history := axes.get(f"history {number}"):
             begun = np.abs(one.log_evidence_history) > 1e-9
             for _, chance in _each((1 - one.prob_below_history).where(begun), ("time",)):
                 history.plot(chance.time, chance, linewidth=1)
             history.axhline(0.95, color="0.6", linewidth=0.5)
             history.set(xlabel="year", ylabel="P(p ≥ 0.5) so far", ylim=(0, 1.02))
+    if len(lines) > 1:
+        legend_below(drawn, panel)
     return drawn

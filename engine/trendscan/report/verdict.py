@@ -15,6 +15,7 @@ from trendscan.report.wording import (
     percent,
     row_table,
     settings_of,
+    tally,
     when,
     with_interval,
 )
@@ -77,14 +78,15 @@ def _one(result: xr.Dataset, level: str) -> Summary:
     )
     findings = [
         f"{shape}.",
-        f"The rate now, averaged over the models, is {with_interval(row, 'current_rate')} {rate}. "
-        f"Intervals are {level}.",
+        f"{_rate(row, rate)} Intervals are {level}.",
         f"The verdict {'holds for every' if row['verdict_holds'] else 'changes with the'} prior "
         f"scale from {row['scale'][0]:.2g} to {row['scale'][-1]:.2g}: Bayes factors of {swept}.",
         f"The noise's memory, rho, is {with_interval(row, 'rho', lambda x: f'{x:.2f}')}. Assuming "
         f"white noise would give a Bayes factor of {factor(row['white_noise_log_trend_factor'])}.",
         _fit(row),
     ]
+    if row["status"] == "exact fit":
+        del findings[-2]  # there is no noise to have a memory
     models = [
         [name, percent(p), factor(b)]
         for name, p, b in zip(
@@ -96,12 +98,12 @@ def _one(result: xr.Dataset, level: str) -> Summary:
         [
             "Least squares",
             f"slope {with_interval(row, 'least_squares_slope')}",
-            f"p = {figure(row['least_squares_p_value'], 2)}",
+            _p(row["least_squares_p_value"]),
         ],
         [
             "Mann-Kendall",
             f"Sen's slope {figure(row['sen_slope'])}",
-            f"p = {figure(row['mann_kendall_p_value'], 2)}",
+            _p(row["mann_kendall_p_value"]),
         ],
         ["Up-ticks", rises, f"P(p > 0.5) = {figure(row['upticks_prob_above'])}"],
     ]
@@ -117,6 +119,19 @@ def _one(result: xr.Dataset, level: str) -> Summary:
     return Summary("Is there a trend?", _strength(float(row["log_trend_factor"])), findings, tables)
 
 
+def _p(value: Any) -> str:
+    return "p < 1e-30" if value < 1e-30 else f"p = {figure(value, 2)}"
+
+
+def _rate(row: dict[str, Any], units: str) -> str:
+    """Level models put a spike at 0, which can hold the whole interval but not the mean."""
+    if row["current_rate_lower"] == row["current_rate_upper"] == 0:
+        level = row["probability"][np.isin(row["model"], ("constant", "step"))].sum()
+        return f"The rate now is most likely 0: the models that end flat have {percent(level)}."
+    shown = with_interval(row, "current_rate")
+    return f"The rate now, averaged over the models, is {shown} {units}."
+
+
 def _fit(row: dict[str, Any]) -> str:
     if row["status"] == "exact fit":
         return "A model fits exactly, so the Bayes factors are limited only by rounding."
@@ -128,9 +143,9 @@ def _fit(row: dict[str, Any]) -> str:
         if outlier
         else f"there is a cycle of about {figure(row['cycle_period'], 2)} years"
     )
-    chance = figure(min(row["outlier_p_value"], row["cycle_p_value"]), 2)
+    chance = _p(min(row["outlier_p_value"], row["cycle_p_value"]))
     return (
-        f"Check of fit: even the best model fits poorly, as {cause} (p = {chance}). Treat the "
+        f"Check of fit: even the best model fits poorly, as {cause} ({chance}). Treat the "
         "verdict with care."
     )
 
@@ -141,27 +156,27 @@ def _many(result: xr.Dataset) -> Summary:
         name: int((verdict == name).sum()) for name in ("trend", "inconclusive", "no trend", "")
     }
     flagged, analysed = verdict == "trend", verdict.size - count[""]
-    direction = result.least_squares_slope
-    findings = [
-        (
-            f"{count['inconclusive']:,} are inconclusive, and {count['no trend']:,} show evidence "
-            "of no trend."
+    direction, findings = result.least_squares_slope, []
+    if analysed:
+        findings.append(
+            f"{tally(count['inconclusive'], 'is', 'are')} inconclusive, and "
+            f"{tally(count['no trend'], 'shows', 'show')} evidence of no trend."
         )
-    ]
     if count["trend"]:
+        rising, falling = ((flagged & (sign * direction > 0)).sum() for sign in (1, -1))
         findings += [
-            f"Of those with a trend, {int((flagged & (direction > 0)).sum()):,} rise overall and "
-            f"{int((flagged & (direction < 0)).sum()):,} fall. The expected share of false "
-            "discoveries "
+            f"Of those with a trend, {tally(rising, 'rises', 'rise')} overall and "
+            f"{tally(falling, 'falls', 'fall')}. The expected share of false discoveries "
             f"among them is {percent(result.false_discovery_share)}.",
             "The verdict holds at every prior scale for "
             f"{int((flagged & result.verdict_holds).sum()):,} of them.",
         ]
-    findings.append(
-        "Mann-Kendall, which ignores autocorrelation, flags "
-        f"{int((result.mann_kendall_p_value < 0.05).sum()):,} "
-        f"at the 5% level. {int(((verdict != '') & ~result.fits).sum()):,} fail the check of fit."
-    )
+    if analysed:
+        findings.append(
+            "Mann-Kendall, which ignores autocorrelation, flags "
+            f"{int((result.mann_kendall_p_value < 0.05).sum()):,} at the 5% level. "
+            f"{tally(((verdict != '') & ~result.fits).sum(), 'fails', 'fail')} the check of fit."
+        )
     if count[""]:
         reasons = zip(
             *np.unique(result.status.values[verdict.values == ""], return_counts=True), strict=True
@@ -193,6 +208,9 @@ def _many(result: xr.Dataset) -> Summary:
         "among the flagged series, with the share of trendless series estimated from the batch."
     )
     headline = (
-        f"{count['trend']:,} of {analysed:,} series show a trend, with a Bayes factor above 3."
+        f"{count['trend']:,} of {analysed:,} series show{'s' * (count['trend'] == 1)} a trend, "
+        "with a Bayes factor above 3."
+        if analysed
+        else "No series could be analysed."
     )
     return Summary("Which series have a trend?", headline, findings, [table], methods)

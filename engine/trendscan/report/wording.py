@@ -84,6 +84,11 @@ def factor(log_value: Any) -> str:
     return f"{float(f'{10**power:.3g}'):,g}"
 
 
+def tally(count: Any, one: str, many: str) -> str:
+    """A count with the words that agree with it, such as "1 prior conflicts"."""
+    return f"{int(count):,} {one if int(count) == 1 else many}"
+
+
 def with_interval(row: Any, name: str, show: Any = figure) -> str:
     return f"{show(row[name])} ({show(row[f'{name}_lower'])} to {show(row[f'{name}_upper'])})"
 
@@ -95,6 +100,14 @@ def spoken(name: Any) -> str:
 def place(array: xr.DataArray | xr.Dataset, index: dict[Any, int]) -> str:
     """A position in a sweep, such as "prior mean 0.5, prior sd 0.05"."""
     return ", ".join(f"{spoken(dim)} {figure(array[dim].values[at])}" for dim, at in index.items())
+
+
+def caption(array: xr.DataArray | xr.Dataset, index: dict[Any, int]) -> str:
+    """A position for a legend, in which a label that is text speaks for itself."""
+    return ", ".join(
+        str(array[dim].values[at]) if array[dim].dtype.kind in "UO" else place(array, {dim: at})
+        for dim, at in index.items()
+    )
 
 
 def peak(array: xr.DataArray) -> dict[Any, int]:
@@ -120,7 +133,8 @@ def grid_table(
     """An evenly spaced selection from an array of two or more dimensions. Marked cells get *."""
     cut, where = plane(array)
     starred = np.zeros(cut.shape, bool) if marks is None else plane(marks)[0].values
-    rows, columns = spaced(cut.shape[0], 12), spaced(cut.shape[1], 7)
+    rows = spaced(cut.shape[0], 12 if cut.shape[0] > 16 else 16)
+    columns = spaced(cut.shape[1], 7 if cut.shape[1] > 9 else 9)
     down, across = (cut[dim].values for dim in cut.dims)
     header = [
         f"{spoken(cut.dims[0])} \\ {spoken(cut.dims[1])}".replace("prior ", ""),
@@ -182,8 +196,10 @@ def spec_text(described: Any) -> str:
             for key, value in described.items()
             if key not in ("kind", "y") and value is not None
         }
+        if "kind" not in described:  # alternatives, under the user's own labels
+            return " and ".join(f"{spec_text(value)} ('{key}')" for key, value in items.items())
         listed = ", ".join(f"{key}={spec_text(value)}" for key, value in items.items())
-        return f"{described.get('kind', '')}({listed})"
+        return f"{described['kind']}({listed})"
     if not isinstance(described, list):
         return figure(described)
     if len(described) > 4 and not isinstance(described[0], list | dict):
@@ -197,6 +213,10 @@ def four_places(value: Any) -> str:
 
 def two_places(value: Any) -> str:
     return "-" if np.isnan(value) else f"{value:.2f}"
+
+
+def analysed(result: xr.Dataset) -> xr.DataArray:
+    return ~result.status.isin(["empty", "too short", "constant"])
 
 
 def with_status(columns: dict, result: xr.Dataset) -> dict:
