@@ -8,6 +8,9 @@ from typing import Annotated, Any, cast
 
 import typer
 
+Text = str | None
+Texts = list[str] | None
+
 
 def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
