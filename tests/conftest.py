@@ -3,6 +3,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
+
+# Shapes are checked as kernels are traced. `detection.trials` is left out: a checkpoint knows its
+# kernel by its code, which must match that of a subprocess without this hook.
+CHECKED = ("marginal", "sampling", "detection.statistics", "grid.posterior", "grid.rises")
+install_import_hook([f"trendscan.{name}" for name in CHECKED], "beartype.beartype")
 
 # Seeded and quick: most of a test's time is compilation, which deadlines would count.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)

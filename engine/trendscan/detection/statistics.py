@@ -115,7 +115,9 @@ class ModelFactor(Statistic):
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         def log_factor(record: Record, factors: dict) -> Array:
-            score = partial(comparison.score_models, record, factors, ("constant", *self.models), 1)
+            score = partial(
+                comparison.score_models, record, factors, ("constant", *self.models), 1.0
+            )
             terms, _ = comparison.log_marginals(score, self.nodes)
             return log_sum_exp(terms[1:]) - log_sum_exp(terms[0]) - jnp.log(len(self.models))
 

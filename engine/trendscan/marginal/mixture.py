@@ -59,7 +59,7 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
     cumulative = running_sum(scores.shares[order])
     target = within * cumulative[-1, node]
 
-    def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (bounds[0] + bounds[1]) // 2
         below = cumulative[middle, node] <= target
         return jnp.where(below, middle + 1, bounds[0]), jnp.where(below, bounds[1], middle)

@@ -81,7 +81,8 @@ def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:
 def node_count(count: int, spacing: int) -> int:
     """Enough nodes to hold ln BF to 1e-4, in multiples of the vector width."""
     root = math.sqrt(count)
-    return 8 * math.ceil((2.5 * root + 7, 2.5 * root + 23, 14 * root + 64)[spacing] / 8)
+    needed = {WHOLE_STEPS: 2.5 * root + 7, JITTERED: 2.5 * root + 23, CLUSTERED: 14 * root + 64}
+    return 8 * math.ceil(needed[spacing] / 8)
 
 
 @cache

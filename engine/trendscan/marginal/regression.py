@@ -55,7 +55,7 @@ class Line(NamedTuple):
     total: Array  # the constant model's residual sum of squares
     log_det: Array
 
-    def log_marginal(self, rss: Array, count: Array, power: Array | float = 1) -> Array:
+    def log_marginal(self, rss: Array, count: Array, power: Array | float = 1.0) -> Array:
         """Of a known curve leaving `rss`, with a flat prior on level and 1/variance."""
         constant = power * self.log_det + jnp.log(self.weight)
         return -(constant + (power * count - 1) * jnp.log(rss)) / 2

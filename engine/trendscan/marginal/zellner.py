@@ -37,7 +37,7 @@ class Factor(NamedTuple):
 
 
 def g_terms(
-    log_g: Any, g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1
+    log_g: Any, g: Any, unexplained: Any, count: Any, columns: Any, scale: Any, dof: float = 1.0
 ) -> Any:
     """The integrand over ln g, in NumPy or JAX."""
     xp = log_g.__array_namespace__()
@@ -79,15 +79,16 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
 
 
 def fit_factors(
-    counts: np.ndarray, columns: int, scales: np.ndarray, powers: tuple[float, float] = (1, 1)
+    counts: np.ndarray, columns: int, scales: np.ndarray, powers: tuple[float, float] = (1.0, 1.0)
 ) -> Factor:
     """A `Factor` of NumPy arrays, with the shape that `counts` and `scales` broadcast to.
 
     `powers` temper the effect's prior and the likelihood.
     """
-    counts, scales = np.broadcast_arrays(counts * float(powers[1]), scales)
+    counts, scales = np.broadcast_arrays(counts * powers[1], scales)
     dof = powers[0] * (columns + 1) - columns
-    fitted = [_series(n, columns, r, dof) for n, r in zip(counts.flat, scales.flat, strict=True)]
+    cases = zip(counts.flat, scales.flat, strict=True)
+    fitted = [_series(count, columns, float(scale), dof) for count, scale in cases]
     series = np.zeros((len(fitted), max(map(len, fitted))))
     for row, one in zip(series, fitted, strict=True):
         row[: len(one)] = one

@@ -98,7 +98,8 @@ class Comparison:
         level: float = 0.95,
         powers: tuple[float, float] = (1.0, 1.0),
     ) -> None:
-        self.time, self.runtime, self.powers = time, runtime, powers
+        self.time, self.runtime = time, runtime
+        self.powers = float(powers[0]), float(powers[1])
         self.models = choices("models", models, MODELS)
         self.extras = choices("extras", extras, EXTRAS)
         if not self.models:

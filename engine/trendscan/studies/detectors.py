@@ -81,7 +81,7 @@ class Detector(Spec, ABC):
         axis, values = self.sweep(setup.runtime)
         shaping = [name for name in self.SHAPING if name in values]
         table = np.array([values[name] for name in shaping]).reshape(len(shaping), axis.size).T
-        variants, which = table[:1], np.zeros(axis.size)
+        variants, which = table[:1], np.zeros(axis.size, np.intp)
         if shaping:
             variants, which = np.unique(table, axis=0, return_inverse=True)
         counts = np.asarray(setup.design.counts)
@@ -116,7 +116,7 @@ class BayesFactor(Detector):
         if "rho" in given:
             decay, log_weight = noise.decay_of(np.array([given["rho"]])), np.zeros(1)
         else:
-            nodes = noise.node_count(counts.max(), setup.spacing)
+            nodes = noise.node_count(int(counts.max()), setup.spacing)
             decay, log_weight = noise.rho_nodes(nodes, setup.spacing)
         models = DEFAULT_MODELS[1:] if self.model == "any" else (self.model,)
         factors = {

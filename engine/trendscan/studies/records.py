@@ -49,7 +49,8 @@ class Group(NamedTuple):
         return Along("series", self.record)
 
     def rho_nodes(self) -> tuple[np.ndarray, np.ndarray]:
-        return noise.rho_nodes(noise.node_count(self.counts[0], self.spacing), self.spacing)
+        nodes = noise.node_count(int(self.counts[0]), self.spacing)
+        return noise.rho_nodes(nodes, self.spacing)
 
     def nodes(self, rho: np.ndarray | None, candidates: int) -> Nodes:
         """Nodes [1, setting or 1, chunk, node]. A NaN in `rho`, or None, integrates it out."""
@@ -127,7 +128,8 @@ def groups_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Group
     spacings = np.asarray(whole.spacing)
     # A number and one of the three kinds of spacing pack into one integer, which sorts quickly.
     distinct, which = np.unique(3 * counts + spacings, return_inverse=True)
-    rules = np.array([3 * noise.node_count(*divmod(key, 3)) + key % 3 for key in distinct])[which]
+    pairs = [divmod(key, 3) for key in distinct.tolist()]
+    rules = np.array([3 * noise.node_count(count, kind) + kind for count, kind in pairs])[which]
     for rule in np.unique(rules):
         rows = np.flatnonzero(rules == rule)
         # Keeping the longest length spares compilations, unless it would waste most of the work.
