@@ -8,7 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-import platformdirs
 import xarray as xr
 
 from trendscan.cli.options import Reading, Running, Writing
@@ -79,9 +78,11 @@ class Session(ExitStack):
             },
             self.inputs,
         )
-        folder = os.environ.get("TRENDSCAN_CACHE", platformdirs.user_cache_dir("trendscan"))
-        if cache and folder:
-            program_cache.enable(Path(folder))
+        if cache:
+            from platformdirs import user_cache_dir
+
+            if folder := os.environ.get("TRENDSCAN_CACHE", user_cache_dir("trendscan")):
+                program_cache.enable(Path(folder))
 
     def __enter__(self) -> Self:
         given = asdict(self.running)

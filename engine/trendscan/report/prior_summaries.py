@@ -113,7 +113,8 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
         f"the data (tail probability under {CONFLICT})."
     )
     if "power_scaled" in result:
-        flipped = ((result.power_scaled > result.attrs["bar"]) != reached).any("power")
+        scaled = result.power_scaled
+        flipped = (((scaled > result.attrs["bar"]) != reached) & scaled.notnull()).any("power")
         by_prior, by_data = (
             int(flipped.sel(component=name).sum()) for name in ("prior", "likelihood")
         )

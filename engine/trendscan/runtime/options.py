@@ -13,6 +13,7 @@ from trendscan.runtime.checkpoint import Checkpoint
 from trendscan.spec import choice, whole
 
 CPU_TILE_BYTES = 2**22
+MEMORY_SHARE = 0.7  # of the host's, for any one thing
 GPU_TILE_SHARE = 64  # of the device's memory: leaves room for temporaries and tiles in flight
 
 
@@ -129,13 +130,11 @@ def describe_hardware(device: str | None) -> Hardware:
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:
-    """Refuse at once something that would not fit in this machine's free memory."""
-    if size < 2**28:
+    """Refuse at once something that would not fit. Windows does so itself, on allocation."""
+    if size < 2**28 or not hasattr(os, "sysconf"):
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if size > 0.8 * free:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size > MEMORY_SHARE * memory:
         raise InputError(
-            f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; {remedy}"
+            f"{what} would take {size / 1e9:,.1f} GB of this machine's {memory / 1e9:,.1f}; {remedy}"
         )

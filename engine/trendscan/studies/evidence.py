@@ -107,10 +107,11 @@ class Evidence:
         default = Box() if boxed else Conjugate()
         self.priors = Family.of("prior", default if prior is None else prior, Spec)
         for member, _ in self.priors.members:
-            if not (isinstance(member, Conjugate) or (boxed and isinstance(member, Box))):
+            if not isinstance(member, Conjugate | Box):
+                raise InputError(f"prior is a {type(member).__name__}; give a Conjugate or a Box.")
+            if isinstance(member, Box) and not boxed:
                 raise InputError(
-                    f"prior is a {type(member).__name__}; give a Conjugate, or for the constant "
-                    "model with rho = 0, a Box."
+                    "prior is a Box, which needs the constant model and rho = 0; give a Conjugate."
                 )
         self.axis = cross(self.priors.axis, self.rhos)
         if len(self.priors.members) > 1 and "prior" in self.rhos.dims:

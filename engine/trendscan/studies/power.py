@@ -24,7 +24,8 @@ from trendscan.studies.sweeps import Axis, Family, Sweep, cross, positions
 
 MAX_LENGTH = 10_000
 LENGTH = Domain(
-    f"whole numbers from 2 to {MAX_LENGTH:,}", lambda x: (x >= 2) & (x <= MAX_LENGTH) & (x % 1 == 0)
+    f"whole numbers from 2 to {MAX_LENGTH:,}",
+    lambda x: (x >= 2) & (x <= MAX_LENGTH) & (x == x.round()),
 )
 FALSE_ALARM = Domain("a rate from 0.0001 to 0.5", lambda x: (x >= 1e-4) & (x <= 0.5))
 NULL_EXCEEDANCES = (200, 10_000)  # calibration draws until about this many pass the threshold

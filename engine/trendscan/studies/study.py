@@ -149,7 +149,7 @@ class Study:
         assert batch is not None
         series, per_series = batch.axis.size, plan.floats_per_series
         require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)
-        rows = _block_rows(series, batch.raw_length, per_series)
+        rows = _block_rows(series, batch.raw_length, per_series, self.runtime)
         arrays = plan.empty(series, dtype)
 
         def analyse(positions: np.ndarray, block: np.ndarray) -> None:
@@ -194,9 +194,10 @@ class Study:
         return result
 
 
-def _block_rows(series: int, length: int, outputs: int) -> int:
+def _block_rows(series: int, length: int, outputs: int, runtime: Runtime) -> int:
     """A power of two, which makes whole tiles; or every series, rather than leave a stub."""
-    fitting = min(BLOCK_FLOATS // length, BLOCK_RESULT_FLOATS // outputs)
+    floats = max(BLOCK_FLOATS, runtime.hardware.tile_bytes // 64)  # more, to fill a GPU's tiles
+    fitting = min(floats // length, BLOCK_RESULT_FLOATS // outputs)
     rows = 2 ** int(math.log2(max(fitting, 1)))
     return series if series < 1.5 * rows else rows
 

@@ -14,7 +14,7 @@ from trendscan.grid.priors import Uniform
 from trendscan.grid.transitions import ChangePoint, Static, Transition
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions
-from trendscan.spec import FRACTION, Domain, choices, number, numbers
+from trendscan.spec import Domain, choices, interval_ends, numbers
 from trendscan.studies.series import Batch, sampling_step
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
@@ -87,7 +87,7 @@ def track(
     analysis = _Tracking(
         study, past.likelihood(likelihood) if past else likelihood, transition, prior, past
     )
-    return study.run(analysis.plan(extras, outcomes, number("level", level, FRACTION)))
+    return study.run(analysis.plan(extras, outcomes, interval_ends(level)))
 
 
 class _Tracking:
@@ -118,8 +118,8 @@ class _Tracking:
             self.likelihood, log_prior, self.motion, self.time, self.origin, series, study.runtime
         )
 
-    def plan(self, extras: tuple[str, ...], outcomes: Any, level: float) -> Plan:
-        self.extras, self.levels = extras, 0.5 + np.array([-0.5, 0.5]) * level
+    def plan(self, extras: tuple[str, ...], outcomes: Any, levels: np.ndarray) -> Plan:
+        self.extras, self.levels = extras, levels
         settings, priors, times = self.motion.axis, self.priors, Axis.over("time", self.batch.time)
         if extras and (zipped := {*settings.given} & {*self.batch.axis.dims}):
             raise InputError(

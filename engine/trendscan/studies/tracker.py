@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -58,7 +59,8 @@ class Tracker:
         series: int,
         runtime: Runtime,
     ) -> None:
-        self.log_prior, self.motion, self.time, self.runtime = log_prior, motion, time, runtime
+        self.log_prior, self.motion, self.time = log_prior, motion, time
+        self.runtime = replace(runtime, one_off=False)  # small inputs here can mean long work
         self.grids, self.cells = likelihood.grids(), log_prior.shape[1]
         self.length = padded_length(len(time), series * motion.axis.size * self.cells // 4096)
         # Settings in a tile share each likelihood, unless that is only looked up.

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import mmap
 import os
 import platform
 import threading
@@ -15,7 +16,6 @@ from typing import Any, Unpack
 
 import jax
 import numpy as np
-import psutil
 import xarray as xr
 
 from trendscan import __version__
@@ -55,16 +55,22 @@ def hardware_limits(runtime: Runtime) -> tuple[float, float]:
     return count * flops, count * 2 * held[0].nbytes / seconds
 
 
+def _resident_bytes() -> int:
+    """What this process holds in memory, on Linux; elsewhere 0."""
+    pages = Path("/proc/self/statm")
+    return int(pages.read_text().split()[1]) * mmap.PAGESIZE if pages.exists() else 0
+
+
 @contextmanager
 def _peak_memory(runtime: Runtime) -> Iterator[list[int]]:
     """The most that the process, plus any GPU, holds during the block; sampled every 2 ms."""
-    process, peak, done = psutil.Process(), [0], threading.Event()
+    peak, done = [0], threading.Event()
     gpus = () if runtime.hardware.is_cpu else find_devices(runtime.device)
 
     def watch() -> None:
         while True:
             on_gpus = sum((gpu.memory_stats() or {}).get("bytes_in_use", 0) for gpu in gpus)
-            peak[0] = max(peak[0], process.memory_info().rss + on_gpus)
+            peak[0] = max(peak[0], _resident_bytes() + on_gpus)
             if done.wait(0.002):
                 return
 
