@@ -39,7 +39,7 @@ def bernoulli(bl):
 @pytest.mark.parametrize("size", LINES)
 class TestDrift:
     def test_trendscan(self, timed, size):
-        result = timed(f"drift, {size}", workloads.drift(**LINES[size]).call, 15)
+        result = timed(f"drift, {size}", workloads.drift(**LINES[size]).call, 40)
         assert (result.status == "ok").all()
 
     def test_with_1024_priors(self, timed, size):
@@ -90,7 +90,7 @@ class TestDrift:
 @pytest.mark.parametrize("size", PLANES)
 class TestDrift2D:
     def test_trendscan(self, timed, size):
-        result = timed(f"drift 64 x 64, {size}", workloads.drift_2d(**PLANES[size]).call)
+        result = timed(f"drift 64 x 64, {size}", workloads.drift_2d(**PLANES[size]).call, 20)
         assert (result.status == "ok").all()
 
     def test_bayesloop(self, timed, size):

@@ -32,4 +32,4 @@ def test_analyse_first_run(timed):
         with tempfile.TemporaryDirectory() as cache:
             return python("-m", "trendscan", "analyse", cache=cache)
 
-    assert timed(GROUP, first_run, 3) == 0
+    assert timed(GROUP, first_run, 5) == 0

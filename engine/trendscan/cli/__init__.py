@@ -1,5 +1,6 @@
 """The command line: it parses, calls a study, and prints. `--help` imports no array library."""
 
+import gc
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from trendscan.errors import InputError
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing and tracing make many objects, and little garbage
     from trendscan.cli.commands import app
 
     for stream in (sys.stdout, sys.stderr):
@@ -24,3 +26,5 @@ def main() -> None:
         if stop.code == 130:  # Ctrl-C: do not wait for a compilation or a tile in another thread
             os._exit(130)
         raise
+    finally:
+        gc.freeze()  # or exiting spends a third of a second on the libraries' objects

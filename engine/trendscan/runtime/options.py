@@ -136,5 +136,5 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if size > MEMORY_SHARE * memory:
         raise InputError(
-            f"{what} would take {size / 1e9:,.1f} GB of this machine's {memory / 1e9:,.1f}; {remedy}"
+            f"{what} would take {size / 1e9:,.1f} GB, and there are {memory / 1e9:,.1f}; {remedy}"
         )

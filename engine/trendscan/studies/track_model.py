@@ -20,7 +20,7 @@ from trendscan.grid.transitions import (
 from trendscan.spec import choice
 from trendscan.studies.sweeps import Axis, Sweep
 
-REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 24])  # cells; beyond them a full matrix is quicker
+REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 26, 32])  # cells; beyond them a full matrix is quicker
 
 
 class Motion(NamedTuple):
@@ -106,7 +106,7 @@ class Motion(NamedTuple):
             grid = grids[walk.target]
             sd = walk.width * math.sqrt(longest_wait) / (grid[1] - grid[0]) * (1 + 1e-5)
             needed = np.maximum(needed, np.where(sd < NARROW, 1, np.floor(RADIUS * sd + 0.5)))
-            limit = min(limit, max(1, len(grid) // 3))
+            limit = min(limit, max(1, len(grid) // 2))
         fitting = np.append(REACHES[limit >= REACHES], 0)
         order = np.argsort(-needed, kind="stable")
         widest_in_tile = needed[order][np.arange(len(order)) // sharing * sharing]

@@ -171,7 +171,7 @@ class Tracker:
     ) -> Job:
         axes = {"series": series, "setting": settings, "prior": priors}
         # A state this small stays in a core's cache. A few series would not fill its vectors.
-        lanes = max(self.sharing, (2**15 if self.sharing > 1 else 2**14) // self.cells)
+        lanes = max(self.sharing, 2**14 // self.cells)
         across = lanes // min(self.sharing, settings * priors)
         across = across if min(across, series) >= 8 else 1
         sharing = max(self.sharing, lanes // min(series, across))
