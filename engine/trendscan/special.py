@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
 
 
@@ -32,6 +33,21 @@ def log_sum_exp(
     terms = stored(terms)
     peak = finite_peak(terms, axis)
     return jnp.log(stored(weights * jnp.exp(terms - peak)).sum(axis)) + jnp.squeeze(peak, axis)
+
+
+def positive_log(x: Array) -> Array:
+    """log(x) for finite x > 0. JAX before 0.12 does not vectorise it in float64 on a CPU."""
+    if x.dtype != jnp.float64 or jax.__version_info__ >= (0, 12):
+        return jnp.log(x)
+    # x = 2**exponent * m with m within sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - SQRT_HALF_BITS) >> 52
+    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), x.dtype)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    square, series = ratio**2, jnp.zeros_like(ratio)
+    for order in range(19, 0, -2):
+        series = 2 / order + square * series
+    return exponent.astype(jnp.int32) * math.log(2) + ratio * series
 
 
 def running_sum(terms: Array) -> Array:

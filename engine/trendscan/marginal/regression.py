@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.noise import Metric, Record
+from trendscan.special import positive_log
 
 MIN_SEGMENT = 3
 EXACT_FIT = 1e-12  # the floor on 1 - R**2
@@ -58,7 +59,7 @@ class Line(NamedTuple):
     def log_marginal(self, rss: Array, count: Array, power: Array | float = 1.0) -> Array:
         """Of a known curve leaving `rss`, with a flat prior on level and 1/variance."""
         constant = power * self.log_det + jnp.log(self.weight)
-        return -(constant + (power * count - 1) * jnp.log(rss)) / 2
+        return -(constant + (power * count - 1) * positive_log(rss)) / 2
 
 
 def fit_line(metric: Metric, time: Array, values: Array, offset: Array | float = 0) -> Line:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from trendscan.marginal import regression
 from trendscan.marginal.comparison import Nodes, over_cases, over_chunks
 from trendscan.marginal.noise import Record, metric_of
-from trendscan.special import log_sum_exp
+from trendscan.special import log_sum_exp, positive_log
 
 
 def slope_curves(record: Record, nodes: Nodes, power: Array) -> dict[str, Array]:
@@ -41,7 +41,7 @@ def slope_likelihoods(
     estimate, width, log_height = (
         curves[n][..., None] for n in ("estimate", "width", "log_height")
     )
-    terms = log_height - exponent[:, None, None] * jnp.log(
+    terms = log_height - exponent[:, None, None] * positive_log(
         1 + ((points - estimate) * (1 / width)) ** 2
     )
     return {"log_likelihood": log_sum_exp(terms, 1)}

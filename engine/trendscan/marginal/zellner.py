@@ -12,6 +12,7 @@ as a short Chebyshev series, so the kernels need neither the integral nor a tabl
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -96,8 +97,13 @@ def fit_factors(
     return Factor(counts, scales**2 + 2 / counts, series.reshape(*counts.shape, -1), tails)
 
 
-def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Array, Array]:
-    """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm."""
+def factor_parts(
+    factor: Factor, unexplained: Array, columns: int, log: Callable[[Array], Array] = jnp.log
+) -> tuple[Array, Array]:
+    """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm.
+
+    `log` may be `positive_log`, though JAX 0.10 fuses that badly with a sum over candidates.
+    """
     u = jnp.clip(unexplained, EXACT_FIT, 1)
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     w = jnp.sqrt(square)
@@ -105,7 +111,7 @@ def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Arra
     later, last = factor.series[..., -1], 0.0
     for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
         later, last = (factor.series[..., term] - last) + x * later, later
-    exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
+    exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * log(u)
     if factor.extra_dof is not None:
         exponent += factor.extra_dof * jnp.log(w)
     return stored(exponent), square * w ** (columns - 1)

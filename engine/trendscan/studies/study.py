@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,17 +75,18 @@ class Plan:
     dtypes: dict[str, type] = field(default_factory=dict)
     with_rows: bool = False
 
-    def shape(self, name: str) -> tuple[int, ...]:
-        return tuple(axis.size for axis in self.outputs[name])
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(axis.size for axis in axes) for name, axes in self.outputs.items()}
 
-    @property
+    @cached_property
     def floats_per_series(self) -> int:
-        return sum(math.prod(self.shape(name)) for name in self.outputs)
+        return sum(map(math.prod, self.shapes.values()))
 
     def empty(self, series: int, dtype: np.dtype) -> Arrays:
         """Room for the outputs and status of so many series."""
         return {"status": np.empty(series, np.int8)} | {
-            name: np.empty((series, *self.shape(name)), self.dtypes.get(name, dtype))
+            name: np.empty((series, *self.shapes[name]), self.dtypes.get(name, dtype))
             for name in self.outputs
         }
 
@@ -186,7 +187,7 @@ class Study:
                 raise InputError(f"a swept DataArray's names clash with {name}{dims}; rename them.")
             shape = series.shape + tuple(size for axis in listed for size in axis.shape)
             variables[name] = xr.Variable(dims, arrays[name].reshape(shape), fastpath=True)
-        result = xr.Dataset(variables, coords, self.attrs)
+        result = xr.Dataset(variables, coords or None, self.attrs)
         for axis in axes:
             for dim in set(axis.given) & set(series.dims):
                 cross(series, axis)  # refuses unequal labels
