@@ -82,7 +82,7 @@ def fingerprint(tree: Any) -> str:
         if isinstance(leaf, np.ndarray):
             digest.update(repr((leaf.shape, leaf.dtype.str)).encode())
             for start in range(0, leaf.size, 2**20):
-                digest.update(leaf.flat[start : start + 2**20])
+                digest.update(leaf.flat[start : start + 2**20].data)
         elif callable(leaf) and hasattr(leaf, "__code__"):
             code = leaf.__code__
             digest.update(repr((leaf.__qualname__, code.co_code, code.co_names)).encode())

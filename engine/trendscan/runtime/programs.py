@@ -12,7 +12,7 @@ import numpy as np
 
 from trendscan.runtime import program_cache
 
-CPU_COMPILER_OPTIONS = {
+CPU_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # Tiles already fill the cores; splitting each operation further only adds hand-offs.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,small-while-loop-hoisting",

@@ -107,7 +107,7 @@ class Tracker:
             return Data(*(part[rows] for part in data))
 
         def per_series(flags: np.ndarray) -> np.ndarray:
-            return flags.reshape(len(flags), -1).all(1)
+            return np.logical_and.reduce(flags.reshape(len(flags), -1), 1)
 
         found = attempt(data, 0.0)
         safe = per_series(
