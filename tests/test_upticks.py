@@ -39,7 +39,7 @@ def summaries(mass):
 
 @pytest.mark.parametrize("case", GOLDEN, ids=lambda case: f"{case['ups']} of {case['n']}")
 def test_octave(case):
-    if case["file"].startswith("bundle"):
+    if case["file"].startswith("HadCRUT.5"):
         y = ts.load("hadcrut5").sel(time=slice(*case["years"]))
     else:
         y = walk(np.arange(case["n"]) < case["ups"])

@@ -65,7 +65,7 @@ class Program:
 
     def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
         placement = jax.sharding.make_single_device_sharding(device)
-        effort = {"xla_backend_optimization_level": 0} if self.hasty else {}
+        effort: dict[str, Any] = {"xla_backend_optimization_level": 0} if self.hasty else {}
         options = CPU_COMPILER_OPTIONS | effort if device.platform == "cpu" else None
         jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
         return jitted.lower(*leaves).compile(options)
