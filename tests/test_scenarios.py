@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -104,3 +105,11 @@ def test_expressions_are_never_run(text):
 def test_settings_are_recorded_as_json():
     settings = json.loads(ts.run_scenario("classic-upticks").attrs["settings"])
     assert settings["prior"]["Normal(0.6, 0.05)"] == {"kind": "Normal", "mean": 0.6, "sd": 0.05}
+
+
+@pytest.mark.parametrize("extension", ["nc", "json"])
+def test_results_stored_in_format_1_still_open_and_rerun(extension):
+    path = Path(__file__).parent / "stored" / f"result-format-1.{extension}"  # never rewrite these
+    stored, again = ts.open_result(path), ts.run_scenario(path)
+    assert stored.status == "ok"
+    xr.testing.assert_allclose(stored.log_evidence, again.log_evidence.sel(stored.coords))

@@ -12,9 +12,9 @@ def _short(value: float) -> str:
 
 def summarise_bench(result: xr.Dataset) -> Summary:
     columns = {
-        "compile s": (result.compile_seconds, lambda value: f"{value:.1f}"),
+        "cold s": (result.compile_seconds, lambda value: f"{value:.1f}"),
         "warm ms": (1000 * result.seconds, figure),
-        "per second": (result.throughput, lambda value: f"{value:.2e}"),
+        "a second": (result.throughput, lambda value: f"{value:.2e}"),
         "of": (result.unit, str),
         "peak MB": (result.peak_memory / 1e6, figure),
         "of limit": (result.share_of_limit, percent),
@@ -22,7 +22,8 @@ def summarise_bench(result: xr.Dataset) -> Summary:
     }
     table = row_table("Workloads", columns, 1000)
     table.note = (
-        "The limit is the nearer of the two above. The error is the largest against float64."
+        "Cold is the time to compile. The limit is the nearer of the two above. The error is the "
+        "largest against float64."
     )
     limits = [
         (
