@@ -33,6 +33,27 @@ def _over_lanes(function: Callable, axes: str, **arguments: tuple[Any, str]) -> 
     return mapped({name: value for name, (value, _) in arguments.items()})
 
 
+def _over_every_lane(
+    function: Callable,
+    data: Data,
+    transition: Transition,
+    setting: Array,
+    log_prior: Array,
+    **per_lane: Any,
+) -> dict[str, Array]:
+    """Map over [series, setting, prior]. Further arguments have all three axes."""
+    axes = "series setting prior"
+    return _over_lanes(
+        function,
+        axes,
+        data=(data, "series"),
+        transition=(transition, "setting"),
+        _=(setting, "setting"),
+        log_prior=(log_prior, "prior"),
+        **{name: (value, axes) for name, value in per_lane.items()},
+    )
+
+
 def first_messages(
     model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array, count: Array
 ) -> dict[str, Array]:
@@ -101,14 +122,7 @@ def every_change(
             "best_case": best_case,
         }
 
-    return _over_lanes(
-        one,
-        "series setting prior",
-        data=(data, "series"),
-        transition=(transition, "setting"),
-        _=(setting, "setting"),
-        log_prior=(log_prior, "prior"),
-    )
+    return _over_every_lane(one, data, transition, setting, log_prior)
 
 
 def _start_of(log_start: Array | None, log_prior: Array) -> Array:
@@ -130,15 +144,7 @@ def last_states(
         last = lane.forward(_start_of(log_start, log_prior)).last
         return {"log_state": lane.arithmetic.log(last.mass).ravel() + last.log_scale}
 
-    return _over_lanes(
-        one,
-        "series setting prior",
-        data=(data, "series"),
-        transition=(transition, "setting"),
-        _=(setting, "setting"),
-        log_prior=(log_prior, "prior"),
-        log_start=(log_start, "series setting prior"),
-    )
+    return _over_every_lane(one, data, transition, setting, log_prior, log_start=log_start)
 
 
 def paths(

@@ -73,8 +73,8 @@ class Motion(NamedTuple):
     def take(self, settings: Any) -> Transition:
         return jax.tree.map(lambda values: values[settings], self.transition)
 
-    def without_change(self) -> tuple["Motion", Axis, np.ndarray] | None:
-        """If one change point's time is swept on its own: the rest, that axis, and its times."""
+    def without_change(self) -> tuple["Motion", np.ndarray] | None:
+        """If one change point's time is swept on its own: the rest, and those times."""
         parts = (
             self.transition.parts if isinstance(self.transition, Together) else (self.transition,)
         )
@@ -93,7 +93,7 @@ class Motion(NamedTuple):
         if any(np.ptp(values.reshape(-1, count), 1).any() for values in jax.tree.leaves(others)):
             return None  # something is zipped with the times
         others = jax.tree.map(lambda values: values[::count], others)
-        return Motion(rest, others, self.names), Axis((name,), (count,)), change.at[:count]
+        return Motion(rest, others, self.names), change.at[:count]
 
     def banded(
         self, grids: dict[str, np.ndarray], longest_wait: float, sharing: int

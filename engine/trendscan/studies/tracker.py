@@ -137,7 +137,7 @@ class Tracker:
     def evidence(self, data: Data) -> Arrays:
         """`log_evidence` [series, setting, prior] and `edge_mass` [series]."""
         if split := self.motion.without_change():
-            rest, _, times = split
+            rest, times = split
             return self._certified(partial(self._every_change, rest=rest, times=times), data, rest)
         return self._certified(partial(self._evidence, motion=self.motion), data, self.motion)
 
@@ -236,7 +236,7 @@ class Tracker:
         """Distributions [series, prior, time, ...], averaged over the transition's settings."""
         motion, hazard = self.motion, None
         if log_start is None and (split := motion.without_change()):
-            motion, _, times = split
+            motion, times = split
             counts = np.bincount(
                 np.searchsorted(self.time, times) % len(self.time), minlength=self.length
             )
