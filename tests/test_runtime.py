@@ -51,6 +51,14 @@ def test_tiles_gather_and_reduce():
     assert np.array_equal(found, 21 * np.arange(5))
 
 
+def test_bundled_tiles_need_fewer_calls_and_give_the_same(tiles):
+    a, b = np.arange(75.0), np.arange(6.0)
+    inputs = {"a": Along("a", a), "b": Along("b", b)}
+    job = Job(products, {"a": 75, "b": 6}, inputs, widest={"a": 4, "b": 4})
+    assert np.array_equal(run(job, Runtime(threads=2))["product"], np.outer(a, b))
+    assert len(tiles) == 3 * 2  # 19 x 2 tiles, eight to a call along the first axis
+
+
 def test_an_error_stops_concurrent_jobs():
     started, stopped = threading.Event(), []
     job = Job(products, {"a": 1, "b": 1}, {"a": np.ones(1), "b": np.ones(1)})

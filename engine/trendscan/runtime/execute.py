@@ -33,7 +33,7 @@ def run(job: Job, runtime: Runtime) -> Arrays:
     """Return the kernel's outputs over the whole of the job's axes."""
     tiling = Tiling(job, runtime)
     hasty = runtime.one_off and _is_small(tiling)
-    program = Program(job.kernel, tuple(job.static.items()), runtime.precision, hasty)
+    program = Program(job.kernel, tuple(job.static.items()), runtime.precision, hasty, tiling.loop)
     merger = _Merger(tiling)
     if runtime.executor is None and runtime.checkpoint is None:
         devices = find_devices(runtime.device)

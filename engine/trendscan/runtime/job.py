@@ -1,5 +1,6 @@
 """A job: a kernel, its inputs, and the tiles that they are cut into."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,17 +14,29 @@ from trendscan.runtime.options import Runtime
 Arrays = dict[str, np.ndarray]
 Window = dict[str, slice]
 WORTH_FITTING = 32  # tiles that must repeat some padding before it is trimmed
+PIECES = 8  # in a bundled tile
 
 
 class Along:
     """A pytree whose leaves all start with the named axes of a job.
 
     A `range` leaf stands for its numbers without holding them. With `shared`, an axis of length
-    1 serves the whole of the job's, and stays 1 in every tile.
+    1 serves the whole of the job's, and stays 1 in every tile. An axis named `_` is left whole.
     """
 
     def __init__(self, axes: str, tree: Any, shared: bool = False) -> None:
         self.axes, self.tree, self.shared = tuple(axes.split()), tree, shared
+
+    def cuts(self, leaf: Any, position: int) -> bool:
+        return self.axes[position] != "_" and not (self.shared and leaf.shape[position] == 1)
+
+    def positions(self, axis: str) -> list[int | None]:
+        """Where each leaf is cut along `axis`, if it is."""
+        leaves = jax.tree.leaves(self.tree)
+        if axis not in self.axes:
+            return [None] * len(leaves)
+        position = self.axes.index(axis)
+        return [position if self.cuts(leaf, position) else None for leaf in leaves]
 
 
 class Reduction(NamedTuple):
@@ -50,6 +63,7 @@ class Job:
         static: Hashable arguments that shape the compiled program.
         footprint: Floats of working memory per element of a tile.
         widest: Limits on a CPU tile's length along some axes.
+        sharing: An axis along which work is shared, and which tiles are therefore filled from.
     """
 
     kernel: Callable[..., dict[str, Any]]
@@ -59,6 +73,17 @@ class Job:
     footprint: float = 1
     widest: dict[str, int] = field(default_factory=dict)
     reduction: Reduction | None = None
+    sharing: str | None = None
+
+
+class Loop(NamedTuple):
+    """A tile that its program works through `piece` at a time, along the job's first axis.
+
+    `positions` says where each input leaf has that axis, or is None for a leaf without it.
+    """
+
+    piece: int
+    positions: tuple[int | None, ...]
 
 
 class Tiling:
@@ -78,12 +103,29 @@ class Tiling:
                 fitted[axis] = _padded_count(size)  # it may grow into the room that is freed
         if len(self) >= WORTH_FITTING:
             self._fill(runtime, fitted)
+        self.loop = self._bundle() if self._worth_bundling(runtime) else None
+
+    def _worth_bundling(self, runtime: Runtime) -> bool:
+        enough = self.counts[0] >= PIECES and len(self) >= PIECES * runtime.workers
+        return enough and runtime.fits_this_cpu and not self.job.reduction
+
+    def _bundle(self) -> Loop:
+        """Join tiles along the first axis: a call costs a fifth of one that fits a CPU's cache."""
+        axis = next(iter(self.job.axes))
+        piece = self.shape[axis]
+        self.shape[axis], self.counts[0] = PIECES * piece, -(-self.counts[0] // PIECES)
+        positions = [
+            given.positions(axis) if isinstance(given, Along) else [None]
+            for given in jax.tree.leaves(self.job.inputs)
+        ]
+        return Loop(piece, tuple(itertools.chain(*positions)))
 
     def _fill(self, runtime: Runtime, wanted: dict[str, int]) -> None:
         room = runtime.hardware.tile_bytes / (8 * self.job.footprint)
         widest = self.job.widest if runtime.hardware.is_cpu else {}
         self.shape: dict[str, int] = {}
-        for axis in reversed(self.job.axes):
+        axes = sorted(self.job.axes, key=lambda axis: axis == self.job.sharing)
+        for axis in reversed(axes):
             limit = max(1, min(room, widest.get(axis, room)))
             fits = wanted[axis] if wanted[axis] <= limit else 2 ** int(math.log2(limit))
             self.shape[axis] = min(fits, runtime.tile or fits)
@@ -103,10 +145,14 @@ class Tiling:
 
     def inputs(self, index: int) -> dict[str, Any]:
         window = self.window(index)
-        return jax.tree.map(
+        inputs = jax.tree.map(
             lambda leaf: self._cut(leaf, window) if isinstance(leaf, Along) else leaf,
             self.job.inputs,
         )
+        if self.loop is None:
+            return inputs
+        along = window[next(iter(self.job.axes))]
+        return {"inputs": inputs, "pieces": -(-(along.stop - along.start) // self.loop.piece)}
 
     def _cut(self, along: Along, window: Window) -> Any:
         def cut(leaf: Any) -> np.ndarray:
@@ -114,7 +160,7 @@ class Tiling:
                 (axis,) = along.axes
                 return leaf[window[axis].start] + np.arange(self.shape[axis])
             for position, axis in enumerate(along.axes):
-                if along.shared and leaf.shape[position] == 1:
+                if not along.cuts(leaf, position):
                     continue
                 leaf = leaf[(slice(None),) * position + (window[axis],)]
                 if leaf.shape[position] < self.shape[axis]:  # repeats are valid input, cut later

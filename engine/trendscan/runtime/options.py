@@ -76,6 +76,12 @@ class Runtime:
         return self.executor.submit(describe_hardware, self.device, pure=False).result()
 
     @property
+    def fits_this_cpu(self) -> bool:
+        """Whether work may be cut to suit this machine's cores. A checkpoint must suit any."""
+        free = self.executor is None and self.checkpoint is None and self.tile is None
+        return free and self.hardware.is_cpu
+
+    @property
     def workers(self) -> int:
         """Two for each core or GPU, so that one tile is handed over while another runs."""
         # With an executor, `device` names the workers' hardware, which this machine may lack.

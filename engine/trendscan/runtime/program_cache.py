@@ -38,8 +38,8 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
     if _folder is None:
         return build()
     program, structure, shapes, _ = key
-    described = (program.kernel.__module__, program.kernel.__name__, program.static, program.hasty)
-    identity = repr((described, program.precision, structure, shapes, device, _environment()))
+    kernel = f"{program.kernel.__module__}.{program.kernel.__name__}"
+    identity = repr((vars(program) | {"kernel": kernel}, structure, shapes, device, _environment()))
     if " at 0x" in identity:  # a user's function, whose source could have changed
         return build()
     path = _folder / hashlib.sha256((identity + device.device_kind).encode()).hexdigest()

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from trendscan.runtime import program_cache
+from trendscan.runtime.job import PIECES, Loop
 
 CPU_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -45,6 +47,7 @@ class Program:
     static: tuple[tuple[str, Any], ...]
     precision: str
     hasty: bool = False  # compile without optimising, for work that takes less time than that would
+    loop: Loop | None = None
 
     def __call__(self, inputs: dict[str, Any], device: Any) -> dict[str, np.ndarray]:
         leaves, structure = jax.tree.flatten(inputs)
@@ -61,7 +64,9 @@ class Program:
 
     def flat(self, structure: Any) -> Callable[..., dict[str, Any]]:
         """The kernel as a function of its input leaves."""
-        return lambda *leaves: self.kernel(**structure.unflatten(leaves), **dict(self.static))
+        kernel = partial(self.kernel, **dict(self.static))
+        kernel = partial(_in_pieces, kernel, self.loop) if self.loop else kernel
+        return lambda *leaves: kernel(**structure.unflatten(leaves))
 
     def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
         placement = jax.sharding.make_single_device_sharding(device)
@@ -69,6 +74,32 @@ class Program:
         options = CPU_COMPILER_OPTIONS | effort if device.platform == "cpu" else None
         jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
         return jitted.lower(*leaves).compile(options)
+
+
+def _in_pieces(
+    kernel: Callable[..., dict[str, Any]], loop: Loop, inputs: dict[str, Any], pieces: Any
+) -> dict[str, Any]:
+    """The outputs of the first `pieces` pieces, followed by padding."""
+    leaves, structure = jax.tree.flatten(inputs)
+
+    @jax.jit  # so that it is traced once for both its uses
+    def piece(number: Any) -> dict[str, Any]:
+        cut = [
+            leaf
+            if axis is None
+            else jax.lax.dynamic_slice_in_dim(leaf, number * loop.piece, loop.piece, axis)
+            for leaf, axis in zip(leaves, loop.positions, strict=True)
+        ]
+        return kernel(**jax.tree.unflatten(structure, cut))
+
+    def write(number: Any, outputs: dict[str, Any]) -> dict[str, Any]:
+        return jax.tree.map(lambda whole, one: whole.at[number].set(one), outputs, piece(number))
+
+    blank = jax.tree.map(
+        lambda one: jnp.zeros((PIECES, *one.shape), one.dtype), jax.eval_shape(piece, pieces)
+    )
+    outputs = jax.lax.fori_loop(jnp.zeros_like(pieces), pieces, write, blank)
+    return jax.tree.map(lambda whole: whole.reshape(-1, *whole.shape[2:]), outputs)
 
 
 def compilations() -> int:
