@@ -1,6 +1,6 @@
 """Every kernel lowers for CUDA, without a GPU.
 
-Each public call runs with its programs exported instead of compiled, and gets halves back.
+Each public call runs with its programs exported instead of compiled, and gets halves and ones back.
 """
 
 import ast
@@ -44,6 +44,8 @@ def every_analysis(**run):
     ts.slope(Y, ts.priors.Normal(0, 1), **run)
     ts.evidence(Y, "constant", ts.priors.Box(5, 5, 2, 1), **run)
     ts.least_squares(Y, **run)
+    for analysis in ("upticks", "slope", "compare", "evidence"):
+        ts.sensitivity(Y, analysis, None, ts.simulate.Trend(), 4, powers=(), **run)
     ts.mann_kendall(Y, **run)
 
 
@@ -69,7 +71,10 @@ def test_kernels_lower_for_cuda(precision, monkeypatch):
                 jitted = jax.jit(program.flat(structure))
                 lowered[key] = jax.export.export(jitted, platforms=["cuda"])(*leaves)
         outputs = lowered[key].out_tree.unflatten(lowered[key].out_avals)
-        return {name: np.full(a.shape, 0.5).astype(a.dtype) for name, a in outputs.items()}
+        return {
+            name: np.full(a.shape, 0.5 if a.dtype.kind == "f" else 1, a.dtype)
+            for name, a in outputs.items()
+        }
 
     monkeypatch.setattr(Program, "__call__", export)
     monkeypatch.setattr(tracker, "WORTH_BANDING", 0)

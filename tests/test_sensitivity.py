@@ -6,6 +6,8 @@ import trendscan as ts
 
 GRID = np.arange(101) / 100
 MEANS = [0.4, 0.5, 0.55, 0.6]
+RATES, SPREADS = ts.priors.Normal(0, [0.1, 1]), ts.priors.Conjugate(slope_spread=[0.1, 1])
+MIXED = {"box": ts.priors.Box(), "conjugate": ts.priors.Conjugate()}
 
 
 @pytest.fixture(scope="module")
@@ -25,12 +27,57 @@ def masses(mean, sd):
 
 def test_replicate_summaries_equal_the_analysis_of_the_same_draws(y, resampled):
     prior = ts.priors.Normal(MEANS, [0.03, 0.1])
-    result = ts.sensitivity(y, "upticks", prior, resampled, 9000, seed=3)  # two runs of replicates
+    result = ts.sensitivity(y, "upticks", prior, resampled, 9000, seed=3)
     each = ts.upticks(resampled.sample(replicates=9000, seed=3), prior).prob_above
     np.testing.assert_array_equal(result.share, (each > 0.95).mean("replicate"))
     np.testing.assert_allclose(result.replicate_mean, each.mean("replicate"), atol=1e-12)
     np.testing.assert_allclose(result.replicate_sd, each.std("replicate"), atol=1e-10)
     np.testing.assert_allclose(result.conclusion, ts.upticks(y, prior).prob_above, rtol=1e-12)
+
+
+def trend_factor(draws):
+    return np.log(
+        np.exp(ts.compare(draws, ["linear", "step"], rho=0.3).log_bayes_factor).mean("model")
+    )
+
+
+def against_the_best(draws):
+    found = ts.evidence(draws, "constant", MIXED).log_evidence
+    return found - found.max("prior")
+
+
+def against_constant(draws):
+    line, constant = (ts.evidence(draws, m, SPREADS).log_evidence for m in ("linear", "constant"))
+    return line - constant
+
+
+@pytest.mark.parametrize(
+    ("analysis", "settings", "conclude"),
+    [
+        (
+            "slope",
+            {"prior": RATES, "rho": 0.3},
+            lambda d: ts.slope(d, RATES, rho=0.3).log_bayes_factor,
+        ),
+        ("compare", {"models": ["linear", "step"], "rho": 0.3, "scale": 0.125**0.5}, trend_factor),
+        ("evidence", {"prior": MIXED, "model": "constant"}, against_the_best),
+        ("evidence", {"prior": SPREADS, "rho": 0}, against_constant),
+    ],
+)
+def test_tallies_equal_the_analysis_of_draws_with_gaps_and_constant_ones(
+    analysis, settings, conclude
+):
+    record = [1, 2, np.nan, 2, 4, 3, np.nan, 5, 4]
+    source = ts.simulate.Trend(0.04, 0.25, rounding=1, gaps=record)
+    result = ts.sensitivity(
+        record, analysis, bootstrap=source, replicates=75, powers=(), tile=32, **settings
+    )
+    draws = source.sample(replicates=75)
+    each = conclude(draws[draws.std("time") > 0])
+    assert 10 < each.sizes["replicate"] < 75
+    np.testing.assert_array_equal(result.share, (each > result.bar).sum("replicate") / 75)
+    np.testing.assert_allclose(result.replicate_mean, each.mean("replicate"), atol=1e-9)
+    np.testing.assert_allclose(result.replicate_sd, each.std("replicate"), atol=1e-9)
 
 
 def test_conflict_scaling_and_flips_match_sums_over_the_grid(y):

@@ -64,30 +64,44 @@ def conviction(summary: dict[str, Any], direction: str) -> Any:
     return above if direction == "up" else below
 
 
-def detections(
+def convictions(
     counts: Int[Array, "state 2"],
     log_prior: Float[Array, "prior cell"],
+    points: Array,
+    direction: str,
+) -> Float[Array, "state prior"]:
+    log_likelihood = _pooled_log_likelihood(counts, points)
+    return conviction(
+        posterior.summarise_pairs(log_likelihood, log_prior, _sides(points)), direction
+    )
+
+
+def detections(
+    counts: Array,
+    log_prior: Array,
     threshold: Float[Array, " prior"],
     points: Array,
     direction: str,
 ) -> dict[str, Array]:
     """Kernel: whether each [state, prior] is a detection."""
-    log_likelihood = _pooled_log_likelihood(counts, points)
-    summary = posterior.summarise_pairs(log_likelihood, log_prior, _sides(points))
-    return {"detected": conviction(summary, direction) > threshold}
+    return {"detected": convictions(counts, log_prior, points, direction) > threshold}
 
 
 def first_detections(
-    states: Int[Array, "series step"], detected: Bool[Array, "prior state"]
+    states: Int[Array, "series step"], detected: Bool[Array, "state prior"]
 ) -> dict[str, Array]:
-    """Kernel: the first step at which each [series, prior] is in a detected state, or -1."""
-    table, steps = detected.T, jnp.arange(states.shape[1], dtype=jnp.int32)
+    """Kernel: the first step at which each [series, prior] is in a detected state.
+
+    One that never is gets the number of steps.
+    """
+    length = states.shape[1]
+    steps = jnp.arange(length, dtype=jnp.int16 if length < 2**15 else jnp.int32)
 
     def earlier(first: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
         index, state = step
-        return jnp.where(table.at[state].get(mode="promise_in_bounds"), index, first), None
+        return jnp.where(detected.at[state].get(mode="promise_in_bounds"), index, first), None
 
-    never = jnp.full((len(states), len(detected)), -1, jnp.int32)
+    never = jnp.full((len(states), detected.shape[1]), length, steps.dtype)
     return {"first": jax.lax.scan(earlier, never, (steps, states.T), reverse=True)[0]}
 
 

@@ -44,6 +44,14 @@ class Sample(NamedTuple):
     high: Any
 
 
+def sample_of(values: Any) -> Sample:
+    """The sums of rows that may have gaps, in NumPy or JAX."""
+    xp = values.__array_namespace__()
+    count, mean = (~xp.isnan(values)).sum(1) * 1.0, xp.nanmean(values, 1)
+    rss = xp.nansum((values - mean[:, None]) ** 2, 1)
+    return Sample(count, mean, rss, xp.nanmin(values, 1), xp.nanmax(values, 1))
+
+
 def completed(prior: dict[str, Any], sample: Sample) -> dict[str, Any]:
     """The prior's arguments with those left out taken from the data, in NumPy or JAX."""
     middle = (sample.low + sample.high) / 2

@@ -33,6 +33,21 @@ class Record(NamedTuple):
     step: Any  # the median gap
 
 
+def centred(rows: Any, counts: Any) -> tuple[Any, Any]:
+    """Rows that are padded like a record's, less their means; and those means. NumPy or JAX."""
+    mean = (rows.sum(1) - (rows.shape[1] - counts) * rows[:, -1]) / counts
+    return rows - mean[:, None], mean
+
+
+def standardised(rows: Any, counts: Any) -> tuple[Any, Any, Any]:
+    """`centred` rows divided by a unit that brings them within 1, their means, and the units."""
+    rows, level = centred(rows, counts)
+    unit = rows.__array_namespace__().maximum(rows.max(1), -rows.min(1))
+    unit += unit == 0
+    rows /= unit[:, None]
+    return rows, level, unit
+
+
 class Edges(NamedTuple):
     stiffness: Array
     mass: Array

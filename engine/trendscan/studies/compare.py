@@ -9,6 +9,7 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.marginal import comparison, mixture, zellner
+from trendscan.marginal.comparison import Nodes
 from trendscan.marginal.regression import MODELS, columns_of, shortest_for
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
@@ -154,7 +155,8 @@ class Comparison:
             "status": found.pop("exact").any(1) * np.int8(Status.EXACT_FIT),
         }
 
-    def _on_group(self, group: Group) -> Arrays:
+    def ingredients(self, group: Group) -> tuple[Nodes, dict[int, zellner.Factor], int]:
+        """The nodes and factors for these series, and the footprint of comparing one."""
         if self.changes == 2 and group.counts.max() > MAX_TWO_CHANGES:
             raise InputError(
                 f"y has {group.counts.max():,} values, and models with two change points take up "
@@ -171,6 +173,11 @@ class Comparison:
             )
             for columns in {columns_of(name) for name in self.models} - {0}
         }
+        # Two arrays over [candidate, node], and a few over candidates alone.
+        return nodes, factors, 2 * candidates * (nodes.decay.shape[-1] + 2)
+
+    def _on_group(self, group: Group) -> Arrays:
+        nodes, factors, footprint = self.ingredients(group)
         inputs = {
             "record": group.record_input(),
             "nodes": per_case(nodes),
@@ -178,8 +185,6 @@ class Comparison:
             "power": self.powers[1],
         }
         axes = {"series": group.size, "setting": self.sweep.axis.size}
-        # Two arrays over [candidate, node], and a few over candidates alone.
-        footprint = 2 * candidates * (nodes.decay.shape[-1] + 2)
         static: dict[str, Any] = {"models": self.scored}
         if not (self.extras or self.curves):
             job = Job(comparison.compare_models, axes, inputs, static, footprint)
@@ -188,9 +193,10 @@ class Comparison:
         # A few more terms cost nothing here, and let most scales and lengths share one program.
         terms = max([zellner.TERM_COUNTS[1], *(f.series.shape[-1] for f in factors.values())])
         padded = {k: f._replace(series=pad(f.series, terms, 0)) for k, f in factors.items()}
+        counts, which = np.unique(group.counts, return_inverse=True)
         inputs |= {
             "factors": per_case(padded),
-            "scale": per_case(scales[None]),
+            "scale": per_case(self.sweep.values["scale"][None]),
             "table": per_case(mixture.student_table(counts)[which, None] if self.curves else None),
             "at": per_case((at - group.origin[:, None])[:, None]),
             "levels": self.levels,

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from trendscan.errors import InputError
-from trendscan.marginal.box import Box, Sample, box_evidence
+from trendscan.marginal.box import Box, Sample, box_evidence, sample_of
 from trendscan.marginal.conjugate import Conjugate, coefficients_of, conjugate_evidence
 from trendscan.marginal.noise import decay_of
 from trendscan.marginal.regression import MODELS, shortest_for
@@ -73,10 +73,9 @@ def evidence(
     return study.run(Evidence(batch.time, study.runtime, **settings).plan())
 
 
-def sample_of(values: np.ndarray) -> Sample:
-    mean = np.nanmean(values, 1)
-    count, rss = np.count_nonzero(~np.isnan(values), 1), np.nansum((values - mean[:, None]) ** 2, 1)
-    return Sample(count * 1.0, mean, rss, np.nanmin(values, 1), np.nanmax(values, 1))
+def in_units(given: Arrays, shift: int) -> Arrays:
+    """A prior's arguments for values in units of 2**shift."""
+    return {name: np.ldexp(a, -shift * UNIT_POWERS.get(name, 0)) for name, a in given.items()}
 
 
 def _least_power(prior: Box | Conjugate, model: str, alpha: np.ndarray) -> np.ndarray:
@@ -156,22 +155,25 @@ class Evidence:
         """The outputs under one member. Rows too wide or narrow to square are redone rescaled."""
         with np.errstate(over="ignore", invalid="ignore"):
             found = self._in_given_units(values, prior, given, rho)
-        octaves = np.finfo(self.runtime.dtype).maxexp // 4  # safe in squares, with room for sums
-        shifts = np.trunc(np.frexp(found.pop("reach"))[1] / octaves).astype(int) * octaves
-        if "lam" in given:  # squares that vanish beside it do no harm
-            shifts = np.maximum(shifts, 0)
+        shifts = self.shifts(found.pop("reach"), given)
         for shift in np.unique(shifts[shifts != 0]):
             rows = shifts == shift
             for name, redone in self._rescaled(values[rows], prior, given, rho, shift).items():
                 found[name][rows] = redone
         return found
 
+    def shifts(self, reach: np.ndarray, given: Arrays) -> np.ndarray:
+        """The powers of two in which values that reach so far from their middle can be squared."""
+        octaves = np.finfo(self.runtime.dtype).maxexp // 4  # with room for sums
+        shifts = np.trunc(np.frexp(reach)[1] / octaves).astype(int) * octaves
+        # Squares that vanish beside a given `lam` do no harm.
+        return np.maximum(shifts, 0) if "lam" in given else shifts
+
     def _rescaled(
         self, values: np.ndarray, prior: Spec, given: Arrays, rho: np.ndarray, shift: int
     ) -> Arrays:
         """The outputs in y's units, worked out in units of 2**shift."""
-        given = {name: np.ldexp(a, -shift * UNIT_POWERS.get(name, 0)) for name, a in given.items()}
-        found = self._in_given_units(np.ldexp(values, -shift), prior, given, rho)
+        found = self._in_given_units(np.ldexp(values, -shift), prior, in_units(given, shift), rho)
         del found["reach"]
         counts = np.count_nonzero(~np.isnan(values), 1, keepdims=True)
         found["log_evidence"] -= self.powers[1] * counts * shift * np.log(2)
@@ -202,10 +204,17 @@ class Evidence:
         job = Job(box_evidence, axes, inputs, static, footprint, {"setting": 512})
         return run(job, self.runtime) | {"reach": sample.high / 2 - sample.low / 2}
 
+    def tiling(self, group: Group, settings: int) -> tuple[float, int]:
+        """A `Conjugate` job's footprint, and the most settings that a tile should take."""
+        # With one shared design and no change point, there is no work per value and setting.
+        idle = not MODELS[self.model].changes and len(group.counts) == 1
+        footprint = 16 + group.length / settings if idle else 4 * group.length
+        return footprint, max(1, min(256, 2**20 // group.length))
+
     def _conjugate(self, group: Group, given: Arrays, rho: np.ndarray) -> Arrays:
-        in_units = group.record._replace(values=group.record.values * group.unit[:, None])
+        record = group.record._replace(values=group.record.values * group.unit[:, None])
         inputs = {
-            "record": group._replace(record=in_units).record_input(),
+            "record": group._replace(record=record).record_input(),
             "origin": Along("series", group.level),
             "prior": Along("setting", given),
             "decay": Along("setting", decay_of(rho)),
@@ -213,11 +222,9 @@ class Evidence:
         }
         axes = {"series": group.size, "setting": len(rho)}
         static = {"model": self.model, "moments": self.moments}
-        # With one shared design and no change point, there is no work per value and setting.
-        idle = not MODELS[self.model].changes and len(group.counts) == 1
-        footprint = 16 + group.length / len(rho) if idle else 4 * group.length
-        widest = {"setting": max(1, min(256, 2**20 // group.length))}
-        found = run(Job(conjugate_evidence, axes, inputs, static, footprint, widest), self.runtime)
+        footprint, widest = self.tiling(group, len(rho))
+        job = Job(conjugate_evidence, axes, inputs, static, footprint, {"setting": widest})
+        found = run(job, self.runtime)
         if "change_point_mean" in found:
             found["change_point_mean"] += group.origin[:, None]
         return found | {"reach": group.unit}

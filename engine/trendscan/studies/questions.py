@@ -8,7 +8,7 @@ import numpy as np
 from trendscan.errors import InputError
 from trendscan.grid.priors import Normal
 from trendscan.grid.rises import conviction
-from trendscan.marginal.box import Box, completed
+from trendscan.marginal.box import Box, completed, sample_of
 from trendscan.marginal.conjugate import Conjugate
 from trendscan.marginal.slope import slope_curves
 from trendscan.runtime.execute import run
@@ -16,12 +16,11 @@ from trendscan.runtime.job import Arrays, Job
 from trendscan.runtime.options import Runtime, require_memory
 from trendscan.spec import FRACTION, POSITIVE, Domain
 from trendscan.studies.compare import Comparison, log_trend_factor
-from trendscan.studies.evidence import Evidence, sample_of
+from trendscan.studies.evidence import Evidence
 from trendscan.studies.records import groups_of, per_case
-from trendscan.studies.rise_model import distinct_counts
+from trendscan.studies.replicates import Resampled
 from trendscan.studies.series import adjacent_steps
 from trendscan.studies.slope import Slope
-from trendscan.studies.status import Status, screen
 from trendscan.studies.sweeps import Axis, positions
 from trendscan.studies.upticks import UpticksAnalysis
 
@@ -29,8 +28,6 @@ Powers = tuple[float, float]
 PLAIN: Powers = (1.0, 1.0)
 UPTICK_PRIORS = Normal(np.linspace(0.3, 0.61, 32).round(2), np.geomspace(0.01, 0.3, 32).round(5))
 DECADES = np.geomspace(0.01, 10, 31)
-CONCLUSIONS_AT_ONCE = 2**21
-MAX_ROWS = 8192
 G_QUANTILES = 200
 
 
@@ -73,19 +70,13 @@ class Question(ABC):
     def standing(self, values: np.ndarray) -> Standing:
         """How the priors stand towards one series."""
 
+    @abstractmethod
+    def tally(self, resampled: Resampled) -> Arrays:
+        """The conclusion's tally over replicates on this time axis."""
+
     def bar(self, threshold: float) -> float:
         """What the conclusion must exceed."""
         return float(np.log(threshold))
-
-    def rows_at_once(self) -> int:
-        """How many replicates to draw and judge together."""
-        return int(np.clip(CONCLUSIONS_AT_ONCE // self.axis.size, 1, MAX_ROWS))
-
-    def tally(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Conclusions for the usable rows, and how many rows each stands for."""
-        rows = rows[screen(rows, self.shortest, True) == Status.OK]
-        conclusions = self.conclude(rows) if len(rows) else np.empty((0, self.axis.size))
-        return conclusions, np.ones(len(rows))
 
 
 def _two_sided(tail: np.ndarray) -> np.ndarray:
@@ -125,23 +116,15 @@ class UpticksQuestion(Question):
     def _counts(self, rows: np.ndarray) -> np.ndarray:
         return np.stack([marks.sum(1) for marks in self.analysis.changes(rows)], 1)
 
-    def _judged(self, counts: np.ndarray) -> np.ndarray:
-        found = self.analysis.model.summaries_on_own_grids(counts, powers=self.powers)
-        return conviction(found, self.analysis.direction)
-
     def conclude(self, rows: np.ndarray) -> np.ndarray:
         counts = self._counts(rows)
         if not counts.any():
             raise InputError("y is too short: it never has two values in a row that differ.")
-        return self._judged(counts)
+        found = self.analysis.model.summaries_on_own_grids(counts, powers=self.powers)
+        return conviction(found, self.analysis.direction)
 
-    def rows_at_once(self) -> int:
-        # Rows with equal counts share one conclusion, and there are few distinct counts.
-        return int(np.clip(64 * CONCLUSIONS_AT_ONCE // self.axis.size, 1, MAX_ROWS))
-
-    def tally(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        counts, which = distinct_counts(*self._counts(rows).T)
-        return np.nan_to_num(self._judged(counts)), np.bincount(which) * counts.any(1)
+    def tally(self, resampled: Resampled) -> Arrays:
+        return resampled.upticks(self.analysis)
 
     def standing(self, values: np.ndarray) -> Standing:
         ups, downs = self._counts(values[None])[0]
@@ -180,6 +163,9 @@ class SlopeQuestion(Question):
     def conclude(self, rows: np.ndarray) -> np.ndarray:
         return self.analysis.compute(rows)["log_bayes_factor"]
 
+    def tally(self, resampled: Resampled) -> Arrays:
+        return resampled.slope(self.analysis)
+
     def standing(self, values: np.ndarray) -> Standing:
         analysis, conflict, openness = self.analysis, [], []
         ((_, group),) = groups_of(analysis.time, values[None])
@@ -210,6 +196,9 @@ class CompareQuestion(Question):
     def conclude(self, rows: np.ndarray) -> np.ndarray:
         log_factors = self.analysis.compute(rows)["log_bayes_factor"]
         return log_trend_factor(log_factors, self.analysis.models)
+
+    def tally(self, resampled: Resampled) -> Arrays:
+        return resampled.compare(self.analysis)
 
     def standing(self, values: np.ndarray) -> Standing:
         """Under the linear model, given rho and g, the slope's t is sqrt(1 + g) Student-t."""
@@ -263,6 +252,9 @@ class EvidenceQuestion(Question):
         if self.null:
             return found - self.null.compute(rows)["log_evidence"]
         return found - np.fmax.reduce(found, 1, keepdims=True)
+
+    def tally(self, resampled: Resampled) -> Arrays:
+        return resampled.evidence(self.analysis)
 
     def standing(self, values: np.ndarray) -> Standing:
         from scipy.special import fdtr

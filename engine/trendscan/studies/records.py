@@ -96,18 +96,10 @@ def _compact(time: np.ndarray, values: np.ndarray, seen: np.ndarray, length: int
         packed = values.take(columns[0], 1)
     else:
         packed = values.take(columns + len(time) * np.arange(len(values))[:, None])
-
-    def centre(array: np.ndarray) -> np.ndarray:
-        mean = (array.sum(1) - (length - counts) * array[:, -1]) / counts
-        array -= mean[:, None]
-        return mean
-
     times = time.astype(float)[columns]
     step, spacing = spacing_of(np.where(real[:, 1:], np.diff(times), np.nan), counts)
-    origin, level = centre(times), centre(packed)
-    unit = np.maximum(packed.max(1), -packed.min(1))
-    unit[unit == 0] = 1
-    packed /= unit[:, None]
+    times, origin = noise.centred(times, counts)
+    packed, level, unit = noise.standardised(packed, counts)
     return Group(Record(times, packed, counts, step), origin, level, unit, columns, spacing)
 
 

@@ -1,5 +1,6 @@
 """Priors on the chance of a rise, and their answers for any counts of rises and falls."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,7 @@ class RiseModel:
             grid = next(filter(None, (one.table_size() for one, _ in self.priors.members)), None)
         self.fixed = None if grid is None else _checked_grid(grid)
         self._masses: dict[int, np.ndarray] = {}
+        self._filling = threading.Lock()
 
     def only(self, position: int) -> "RiseModel":
         """The model with just the prior at this position along the sweep."""
@@ -54,9 +56,10 @@ class RiseModel:
         return np.arange(cells) / (cells - 1) if self.fixed is None else self.fixed
 
     def log_prior(self, cells: int) -> np.ndarray:
-        if cells not in self._masses:
-            edges = cells_around(self.points(cells)).edges
-            self._masses[cells] = log_masses(self.priors, edges, self.runtime)
+        with self._filling:  # blocks of series start together, and all want the same table
+            if cells not in self._masses:
+                edges = cells_around(self.points(cells)).edges
+                self._masses[cells] = log_masses(self.priors, edges, self.runtime)
         return self._masses[cells]
 
     def by_grid(self, changes: np.ndarray) -> Iterator[tuple[int, Any]]:
@@ -115,9 +118,10 @@ def _checked_grid(grid: Any) -> np.ndarray:
 def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct (rises, falls) pairs, and which of them each element is."""
     base = int(downs.max()) + 1
-    keys = ups.astype(np.int64) * base + downs
-    if keys.max() < 8 * keys.size:  # a table is quicker than sorting
-        present = np.zeros(keys.max() + 1, bool)
+    keys = np.multiply(ups, base, dtype=np.int64)
+    keys += downs
+    if (largest := keys.max()) < 8 * keys.size:  # a table is quicker than sorting
+        present = np.zeros(largest + 1, bool)
         present[keys] = True
         distinct, inverse = np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1).take(keys)
     else:

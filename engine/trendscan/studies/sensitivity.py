@@ -1,7 +1,6 @@
 """Does the answer depend on my prior?"""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,11 +8,11 @@ import xarray as xr
 
 from trendscan.errors import ImproperPrior, InputError
 from trendscan.runtime.job import Arrays
-from trendscan.runtime.options import RunOptions, Runtime
-from trendscan.runtime.progress import progress_bar
+from trendscan.runtime.options import RunOptions
 from trendscan.spec import Domain, choice, number, numbers
 from trendscan.studies.bootstrap import Bootstrap
 from trendscan.studies.questions import PLAIN, QUESTIONS, Powers, Question
+from trendscan.studies.replicates import Resampled
 from trendscan.studies.series import one_record
 from trendscan.studies.sources import Source, checked_draws
 from trendscan.studies.status import refusal, screen
@@ -22,7 +21,7 @@ from trendscan.studies.sweeps import Axis
 
 POWER = Domain("a power from 0.8 to 2", lambda x: (x >= 0.8) & (x <= 2))
 COMPONENTS = ("prior", "likelihood")
-DRAWN_AT_ONCE = 2**23  # values, over the replicates that are held together
+UNUSABLE = "no replicate of bootstrap can be analysed: each is constant or too short."
 
 
 def sensitivity(
@@ -98,11 +97,13 @@ def sensitivity(
     study.attrs |= {"conclusion": question.meaning, "bar": bar}
     found = _on_the_data(question, values, bar)
     if resampled and bootstrap is not None:
-        times = bootstrap.timeline(bootstrap.own_length() or len(time)).time
-        draw = partial(bootstrap.draw, len(times), seed=seed, runtime=study.runtime)
+        n = bootstrap.own_length() or len(time)
+        times, observed = bootstrap.timeline(n)
         on_replicates = question if np.array_equal(times, time) else ask(times)
-        rows = min(on_replicates.rows_at_once(), max(1, DRAWN_AT_ONCE // len(times)))
-        found |= _over_replicates(on_replicates, draw, replicates, rows, bar, study.runtime)
+        if observed.sum() < on_replicates.shortest:
+            raise InputError(UNUSABLE)
+        tally = on_replicates.tally(Resampled(bootstrap, n, replicates, seed, bar, study.runtime))
+        found |= _over_replicates(tally, replicates)
     outputs: dict[str, tuple[Axis, ...]] = {
         name: (axis,) if array.ndim else () for name, array in found.items()
     }
@@ -165,36 +166,14 @@ def _on_the_data(question: Question, values: np.ndarray, bar: float) -> Arrays:
     }
 
 
-def _over_replicates(
-    question: Question,
-    draw: Callable[[range], np.ndarray],
-    replicates: int,
-    rows: int,
-    bar: float,
-    runtime: Runtime,
-) -> Arrays:
-    """Reduce `rows` replicates at a time. One that cannot be analysed does not reach the bar."""
-    starts = range(0, replicates, rows)
-    sums, used, origin = np.zeros((3, question.axis.size)), 0.0, None
-    with progress_bar(len(starts), runtime.progress) as advance:
-        for start in starts:
-            drawn = draw(range(start, min(start + rows, replicates)))[0]
-            conclusions, weights = question.tally(drawn)
-            if len(weights):
-                if origin is None:
-                    origin = conclusions[0]  # keeps the variance from cancelling
-                offsets = conclusions - origin
-                sums += weights @ (conclusions > bar), weights @ offsets, weights @ offsets**2
-                used += weights.sum()
-            advance()
-    if origin is None or not used:
-        raise InputError(
-            "no replicate of bootstrap can be analysed: each is constant or too short."
-        )
-    share, shift = sums[0] / replicates, sums[1] / used
+def _over_replicates(tally: Arrays, replicates: int) -> Arrays:
+    """A replicate that cannot be analysed does not reach the bar."""
+    if not tally["used"].any():
+        raise InputError(UNUSABLE)
+    share = tally["reached"] / replicates
     return {
         "share": share,
         "share_error": np.sqrt(share * (1 - share) / replicates),
-        "replicate_mean": origin + shift,
-        "replicate_sd": np.sqrt(np.maximum(sums[2] / used - shift**2, 0)),
+        "replicate_mean": tally["mean"].astype(float),
+        "replicate_sd": np.sqrt(tally["squares"] / tally["used"]),
     }

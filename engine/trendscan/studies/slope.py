@@ -159,7 +159,7 @@ class Slope:
         for name in ("estimate", "width"):
             curves[name] = curves[name] * (group.unit / unit)[:, None]
         exponent = (self.powers[1] * counts - 1) / 2
-        for shared, cells in self._grids(curves, counts):
+        for shared, cells in self.grids(curves, counts):
             for rows in np.array_split(shared, -(-len(shared) // ROWS_AT_ONCE)):
                 inputs = {
                     "curves": Along("series", {name: a[rows] for name, a in curves.items()}),
@@ -170,7 +170,7 @@ class Slope:
                 job = Job(slope_likelihoods, {"series": len(rows)}, inputs, footprint=footprint)
                 yield rows, cells, run(job, self.runtime)["log_likelihood"], unit[rows], exact[rows]
 
-    def _grids(self, curves: Arrays, counts: np.ndarray) -> Iterator[tuple[np.ndarray, Cells]]:
+    def grids(self, curves: Arrays, counts: np.ndarray) -> Iterator[tuple[np.ndarray, Cells]]:
         """A series' grid depends on its own rounded estimate and error, so that many share one."""
         if self.fixed:
             yield np.arange(len(counts)), self.fixed

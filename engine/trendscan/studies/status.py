@@ -24,7 +24,10 @@ def screen(values: np.ndarray, shortest: int, must_vary: bool) -> np.ndarray:
     count = values.shape[1] - np.count_nonzero(np.isnan(values), 1)
     status = np.zeros(len(values), np.int8)
     if must_vary:
-        status[np.fmin.reduce(values, 1) == np.fmax.reduce(values, 1)] = Status.CONSTANT
+        first, last = values[:, 0], values[:, -1]
+        doubtful = np.flatnonzero(~((first < last) | (first > last)))
+        low, high = (end.reduce(values[doubtful], 1) for end in (np.fmin, np.fmax))
+        status[doubtful[low == high]] = Status.CONSTANT
     # Three equal values are better described as constant than as too few.
     status[(count < shortest) & ((status == 0) | (count < 3))] = Status.TOO_SHORT
     status[count < min(shortest, 1)] = Status.EMPTY

@@ -31,13 +31,16 @@ WAYS_OUT = (
 
 
 class Lookup(NamedTuple):
-    """An output that is `table[rows]`, left unmade so that it is written only once."""
+    """An output that is `table[rows]`, left unmade so that it is written only once.
+
+    Rows past the table's end stand for its last.
+    """
 
     table: np.ndarray
     rows: np.ndarray
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return self.table[self.rows]
+        return self.table.take(self.rows, 0, mode="clip")
 
 
 def _written(target: np.ndarray, positions: np.ndarray, found: Any) -> np.ndarray:
@@ -46,8 +49,8 @@ def _written(target: np.ndarray, positions: np.ndarray, found: Any) -> np.ndarra
     if len(run) > len(positions):
         target[positions] = np.asarray(found).reshape(-1, *target.shape[1:])
     elif isinstance(found, Lookup):
-        table = found.table.reshape(-1, *target.shape[1:]).astype(target.dtype, copy=False)
-        table.take(found.rows, 0, run, mode="clip")  # "raise" would buffer
+        table = found.table.astype(target.dtype, copy=False)
+        table.take(found.rows, 0, run.reshape(*found.rows.shape, *table.shape[1:]), mode="clip")
     elif len(run) == len(target):  # the only block, so no other thread holds `target`
         return found.reshape(target.shape).astype(target.dtype, copy=False)
     else:
@@ -108,8 +111,9 @@ class Plan:
             def write(name: str) -> None:
                 arrays[name] = _written(arrays[name], kept, found[name])
 
-            # Filling fresh memory is slow enough to share out.
-            large = len(kept) * self.floats_per_series > 2**18
+            # Filling fresh memory is slow enough to share out, unless other blocks are at it too.
+            alone = len(positions) == len(arrays["status"])
+            large = alone and len(kept) * self.floats_per_series > 2**18
             list(in_threads(write, list(self.outputs), workers if large else 1))
         arrays["status"][positions] = status
 
@@ -198,6 +202,8 @@ class Study:
 def _block_rows(series: int, length: int, outputs: int, runtime: Runtime) -> int:
     """A power of two, which makes whole tiles; or every series, rather than leave a stub."""
     floats = max(BLOCK_FLOATS, runtime.hardware.tile_bytes // 64)  # more, to fill a GPU's tiles
+    if runtime.fits_this_cpu:  # each core then gets whole bundles of tiles
+        floats *= min(max(runtime.workers // 4, 1), 8)
     fitting = min(floats // length, BLOCK_RESULT_FLOATS // outputs)
     rows = 2 ** int(math.log2(max(fitting, 1)))
     return series if series < 1.5 * rows else rows

@@ -201,11 +201,13 @@ class UpticksAnalysis:
         job = Job(rises.histories, axes, inputs, {"with_posterior": with_posterior}, footprint)
         return {name: found[:, :, :steps] for name, found in run(job, self.runtime).items()}
 
-    def _first_detections(self, up: np.ndarray, down: np.ndarray, cells: int) -> np.ndarray:
+    def _first_detections(self, up: np.ndarray, down: np.ndarray, cells: int) -> Lookup:
         """Judge each state that some series passes through once, then look the series up."""
         counts, states = distinct_counts(up.cumsum(1, np.int32), down.cumsum(1, np.int32))
         # Repeating the last state neither adds a detection nor moves one.
-        states = pad(states.astype(np.int32), padded_length(states.shape[1], len(states)))
+        states = pad(
+            states.astype(np.int32, copy=False), padded_length(states.shape[1], len(states))
+        )
         priors = positions(self.model.priors.axis, self.rules)
         thresholds = spread(self.threshold, self.thresholds, self.rules)
         times = np.append(self.time[1:].astype(float), np.nan)
@@ -220,13 +222,14 @@ class UpticksAnalysis:
             }
             axes, static = {"state": len(counts), "prior": len(part)}, {"direction": self.direction}
             widest = {"prior": 256, "state": 2**18 // cells}
-            job = Job(rises.detections, axes, inputs, static, 4 + cells / 32, widest)
+            job = Job(rises.detections, axes, inputs, static, 3 + cells / 128, widest)
             detected = run(job, self.runtime)["detected"]
             detected[counts.sum(1) == 0] = False  # the prior alone is no detection
-            table = pad(detected.T, max(512, 2 ** (len(counts) - 1).bit_length()), False)
-            inputs = {"states": Along("series", states), "detected": Along("prior", table)}
+            spare = max(512, 2 ** (len(counts) - 1).bit_length()) - len(counts)
+            table = np.pad(detected, ((0, spare), (0, 0)))
+            inputs = {"states": Along("series", states), "detected": Along("_ prior", table)}
             axes = {"series": len(states), "prior": len(part)}
-            widest = {"series": 256, "prior": 256}
+            widest = {"series": 512, "prior": 256}
             job = Job(rises.first_detections, axes, inputs, widest=widest)
             first.append(run(job, self.runtime)["first"])
-        return times.take(np.concatenate(first, 1), mode="wrap")
+        return Lookup(times, np.concatenate(first, 1))
