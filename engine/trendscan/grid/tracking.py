@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,13 +13,12 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan.grid.arithmetic import Belief
+from trendscan.grid.ascent import ascend
 from trendscan.grid.cells import outermost
 from trendscan.grid.lane import Data, Lane, Model, Step
 from trendscan.grid.scan import RESCALE_EVERY
 from trendscan.grid.transitions import Transition
 from trendscan.special import finite_peak, log_sum_exp
-
-CLIMB_STEPS = 50
 
 
 def _over_lanes(function: Callable, axes: str, **arguments: tuple[Any, str]) -> dict[str, Array]:
@@ -141,8 +141,9 @@ def last_states(
 
     def one(data: Data, transition: Transition, _: Array, log_prior: Array, log_start: Any) -> dict:
         lane = Lane(model, data, transition, log_prior)
-        last = lane.forward(_start_of(log_start, log_prior)).last
-        return {"log_state": lane.arithmetic.log(last.mass).ravel() + last.log_scale}
+        last, best_case, _, _ = lane.forward(_start_of(log_start, log_prior))
+        log_state = lane.arithmetic.log(last.mass).ravel() + last.log_scale
+        return {"log_state": log_state, "shortfall": log_state.min() - best_case}
 
     return _over_every_lane(one, data, transition, setting, log_prior, log_start=log_start)
 
@@ -222,46 +223,52 @@ def paths(
     )
 
 
-def climb(model: Model, data: Data, transition: Transition, log_prior: Array) -> dict[str, Array]:
-    """Kernel: from each [series, prior]'s own start, the hyperparameters with the most evidence.
-
-    Each takes steps in its logarithm along the gradient's sign, longer while that holds and
-    shorter when it flips (Rprop), which needs no scale and ignores the walk's small jumps.
-    """
-
-    def one(data: Data, log_prior: Array, transition: Transition) -> dict[str, Array]:
-        tunable = [(node, name) for node in transition.nodes() for name in node.TUNABLE]
-        ceiling = jnp.array([-1e-6 if name == "hazard" else jnp.inf for _, name in tunable])
-
-        def log_evidence(position: Array, model: Model) -> Array:
-            values = iter(jnp.exp(position))
-            tuned = transition.mapped(lambda n: n.replaced(**{k: next(values) for k in n.TUNABLE}))
-            lane = Lane(model, data, tuned, log_prior)
-            return lane.arithmetic.log_total(lane.forward(log_prior).last)
-
-        def step(_: int, state: tuple) -> tuple:
-            position, stride, heading = state
-            sign = jnp.nan_to_num(jnp.sign(jax.jacfwd(log_evidence)(position, model)))
-            growth = jnp.select([sign * heading > 0, sign * heading < 0], [1.2, 0.4], 1)
-            stride = jnp.minimum(stride * growth, 1)
-            return jnp.minimum(position + stride * sign, ceiling), stride, sign
-
-        def near_zero(node: Any) -> Any:
-            grid = model.likelihood.grids().get(getattr(node, "target", ""))
-            return 1e-3 if grid is None else (grid[1] - grid[0]) / 10
-
-        given = jnp.log(jnp.stack([getattr(node, name) for node, name in tunable]))
-        small = jnp.log(jnp.array([near_zero(node) for node, _ in tunable]))
-        first = jnp.minimum(jnp.where(jnp.isneginf(given), small, given), ceiling)
-        start = (first, jnp.full_like(given, 0.3), jnp.zeros_like(given))
-        tried = jnp.stack([jax.lax.fori_loop(0, CLIMB_STEPS, step, start)[0], given])
-        exact = jax.vmap(log_evidence, (0, None))(tried, model._replace(slack=None))
-        return {"best": jnp.exp(tried[exact.argmax()]), "log_evidence": exact.max()}
-
+def _over_own_transitions(
+    function: Callable, data: Data, transition: Transition, log_prior: Array
+) -> dict[str, Array]:
+    """Map over [series, prior], each with a transition of its own."""
     return _over_lanes(
-        one,
+        function,
         "series prior",
         data=(data, "series"),
         log_prior=(log_prior, "prior"),
         transition=(transition, "series prior"),
     )
+
+
+def _evidence(
+    model: Model, data: Data, transition: Transition, log_prior: Array
+) -> dict[str, Array]:
+    lane = Lane(model, data, transition, log_prior)
+    last, best_case, _, _ = lane.forward(log_prior)
+    log_evidence = lane.arithmetic.log_total(last)
+    return {"log_evidence": log_evidence, "shortfall": log_evidence - best_case}
+
+
+def own_evidence(
+    model: Model, data: Data, transition: Transition, log_prior: Array
+) -> dict[str, Array]:
+    """Kernel: ln Z [series, prior], each under a transition of its own."""
+    return _over_own_transitions(partial(_evidence, model), data, transition, log_prior)
+
+
+def climb(model: Model, data: Data, transition: Transition, log_prior: Array) -> dict[str, Array]:
+    """Kernel: from each [series, prior]'s own start, the hyperparameters with the most evidence."""
+
+    def near_zero(node: Any) -> Any:
+        grid = model.likelihood.grids().get(getattr(node, "target", ""))
+        return 1e-3 if grid is None else (grid[1] - grid[0]) / 10
+
+    def one(data: Data, log_prior: Array, transition: Transition) -> dict[str, Array]:
+        def log_evidence(position: Array) -> Array:
+            tuned = transition.tuned(jnp.exp(position))
+            return _evidence(model, data, tuned, log_prior)["log_evidence"]
+
+        tunable = transition.tunable()
+        ceiling = jnp.array([-1e-6 if name == "hazard" else jnp.inf for _, name in tunable])
+        given = jnp.stack([getattr(node, name) for node, name in tunable])
+        small = jnp.array([near_zero(node) for node, _ in tunable])
+        start = jnp.log(jnp.where(given == 0, small, given))
+        return {"best": jnp.exp(ascend(log_evidence, start, ceiling))}
+
+    return _over_own_transitions(one, data, transition, log_prior)

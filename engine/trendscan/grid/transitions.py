@@ -7,7 +7,7 @@ may be a list, which makes a sweep.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -76,6 +76,14 @@ class Transition(Spec, ABC):
         """A copy with `change` applied to each of `nodes()`, in order."""
         parts = tuple(part.mapped(change) for part in getattr(self, "parts", ()))
         return change(self.replaced(parts=parts) if parts else self)
+
+    def tunable(self) -> list[tuple["Transition", str]]:
+        return [(node, name) for node in self.nodes() for name in node.TUNABLE]
+
+    def tuned(self, values: Iterable[Any]) -> Self:
+        """A copy with these values for `tunable()`."""
+        remaining = iter(values)
+        return self.mapped(lambda node: node.replaced(**{k: next(remaining) for k in node.TUNABLE}))
 
 
 class Static(Transition):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtri
 from jaxtyping import Array, Float
 
 from trendscan import special
@@ -28,6 +29,7 @@ G_NODES = 48
 TABLE_POINTS = 2048
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples modulo 1 spread out evenly
 MAX_NEWTON_STEPS = 80
+NEAR = 1e-4  # of a tail probability
 
 
 class Components(NamedTuple):
@@ -138,43 +140,55 @@ def student_table(counts: np.ndarray) -> np.ndarray:
     return stdtr(counts[:, None] - 1, 2 * squashed / (1 - np.abs(squashed)))
 
 
-def _quantiles(weight: Array, centre: Array, width: Array, levels: Array, table: Array) -> Array:
-    """Quantiles of a mixture of Student-t distributions. Components of width 0 sit at 0."""
+def _quantiles(
+    weight: Array, centre: Array, width: Array, levels: Array, table: Array, may_be_zero: bool
+) -> Array:
+    """Quantiles of a mixture of Student-t distributions.
+
+    With `may_be_zero`, components may have width 0, and then sit at 0.
+    """
     atom = jnp.where(width > 0, 0, weight).sum()
     weight, sharpness = jnp.where(width > 0, weight, 0), jnp.where(width > 0, 1 / width, 0)
+
+    pairs = stored(jax.lax.complex(table[:-1], table[1:]))  # one gather then fetches both ends
 
     def cdf(x: Array) -> tuple[Array, Array]:
         z = (x[:, None] - centre) * sharpness
         squash = 1 / (jnp.abs(z) + 2)
         place = (z * squash + 1) * (TABLE_POINTS / 2)
         cell = jnp.clip(place.astype(jnp.int32), 0, TABLE_POINTS - 1)
-        low, high = (table.at[cell + n].get(mode="promise_in_bounds") for n in (0, 1))
+        both = stored(pairs.at[cell].get(mode="promise_in_bounds"))
+        low, high = both.real, both.imag
         density = (high - low) * TABLE_POINTS * squash**2 * sharpness
-        return (low + (place - cell) * (high - low)) @ weight + atom * (x > 0), density @ weight
+        terms = stored((weight * (low + (place - cell) * (high - low)), weight * density))
+        return terms[0].sum(1) + atom * (x > 0), terms[1].sum(1)
 
-    below_zero = cdf(jnp.zeros(1, weight.dtype))[0]
-    at_zero = (below_zero <= levels) & (levels <= below_zero + atom)
     reach = 4 / jnp.minimum(levels, 1 - levels) ** 0.25  # beyond any quantile with 5+ dof
-    low = jnp.where(levels > below_zero, 0, (centre - reach[:, None] * width).min(1))
-    high = jnp.where(levels < below_zero, 0, (centre + reach[:, None] * width).max(1))
+    low, high = centre.min() - reach * width.max(), centre.max() + reach * width.max()
+    at_zero = jnp.zeros(levels.shape, bool)
+    if may_be_zero:
+        below_zero = cdf(jnp.zeros(1, weight.dtype))[0]
+        at_zero = (below_zero <= levels) & (levels <= below_zero + atom)
+        low, high = jnp.where(levels > below_zero, 0, low), jnp.where(levels < below_zero, 0, high)
     mean = centre @ weight
-    guess = mean + 4 * (levels - 0.5) * jnp.hypot(width @ weight, jnp.abs(centre - mean) @ weight)
-    tolerance = max(1e-9, 30 * jnp.finfo(weight.dtype).eps)
+    guess = mean + ndtri(levels) * jnp.sqrt(stored(width**2 + (centre - mean) ** 2) @ weight)
+    # Newton's last step squares this error.
+    tolerance = jnp.maximum(NEAR * jnp.minimum(levels, 1 - levels), 30 * jnp.finfo(mean).eps)
 
     def improve(state: tuple) -> tuple:
-        x, low, high, _, turns = state
+        x, low, high, done, turns = state
         value, density = cdf(x)
         low, high = jnp.where(value < levels, x, low), jnp.where(value < levels, high, x)
-        newton = x + (levels - value) / density
-        done = at_zero | (jnp.abs(value - levels) < tolerance)
-        better = jnp.where((low < newton) & (newton < high), newton, (low + high) / 2)
-        return jnp.where(done, x, better), low, high, done.all(), turns + 1
+        newton, near = x + (levels - value) / density, jnp.abs(value - levels) < tolerance
+        inside = (low < newton) & (newton < high)
+        better = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
+        return jnp.where(done, x, better), low, high, done | near, turns + 1
 
     def unfinished(state: tuple) -> Array:
         *_, done, turns = state
-        return ~done & (turns < MAX_NEWTON_STEPS)
+        return ~done.all() & (turns < MAX_NEWTON_STEPS)
 
-    start = (jnp.clip(guess, low, high), low, high, False, 0)
+    start = (jnp.clip(guess, low, high), low, high, at_zero, 0)
     found = jax.lax.while_loop(unfinished, improve, start)[0]
     return jnp.where(at_zero, 0, found)
 
@@ -220,7 +234,8 @@ def _bands(
             leverage += column**2 / change.norm
         base = known + line.level * level
         width = jnp.sqrt(variance * (level**2 / line.weight + (1 - lost) * leverage + noise))
-        ends = _quantiles(parts.weight, base + (1 - lost) * effect, width, levels, table)
+        centre = base + (1 - lost) * effect
+        ends = _quantiles(parts.weight, centre, width, levels, table, "rate" in curves)
         return jnp.append((base + (1 - mean_lost) * effect) @ parts.weight, ends)
 
     numbered = {name: number for number, name in enumerate(curves)}

@@ -4,7 +4,7 @@ With u = 1 - R**2, and g ~ InverseGamma(1/2, n scale**2 / 2) (Liang et al. 2008)
 
     BF = E[(1 + g)**((n - 1 - k) / 2) * (1 + g u)**(-(n - 1) / 2)].
 
-Put w**2 = s u / (s u + 1 - u), with s = scale**2 + 2 / n. Then BF is u**(-(n - 1) / 2) w**(k + 1)
+Put w**2 = s u / (s u + 1 - u), with s = scale**2 + 16 / n. Then BF is u**(-(n - 1) / 2) w**(k + 1)
 times a factor that is nearly constant in w. Its logarithm is fitted once for each (n, k, scale)
 as a short Chebyshev series, so the kernels need neither the integral nor a table.
 
@@ -27,7 +27,7 @@ DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
 G_STEP = 0.35  # in ln g
 SHORT = 12  # from this length the series is in w**2, which halves it; below, it is rough there
-TERM_COUNTS = (12, 24, 48, 128)
+TERM_COUNTS = (12, 24, 36, 64, 128)
 
 
 class Factor(NamedTuple):
@@ -48,6 +48,11 @@ def g_terms(
     return prior + fit / 2
 
 
+def _pivot(count: Any, scale: Any) -> Any:
+    """Any positive s is exact. With this one, the default scale needs 12 terms from n = 10."""
+    return scale**2 + 16 / count
+
+
 @cache
 def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
     """Points in (0, 1), and the matrix from values there to coefficients."""
@@ -60,10 +65,10 @@ def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(2**14)
 def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
     """The Chebyshev coefficients of the nearly constant factor's logarithm."""
-    pivot = scale**2 + 2 / count
+    pivot = _pivot(count, scale)
     # The prior falls by exp(-e**4) at `start`, and the integrand's tail by exp(-22) at `stop`.
     start = math.log(count * scale**2 / 2) - 4
-    for terms in TERM_COUNTS[1:]:
+    for terms in (24, 48, 128):
         x, transform = _chebyshev(terms)
         square = x**2 if count < SHORT else x
         u = square / (square + pivot * (1 - square))
@@ -94,7 +99,7 @@ def fit_factors(
     for row, one in zip(series, fitted, strict=True):
         row[: len(one)] = one
     tails = None if dof == 1 else np.full(counts.shape, dof - 1)
-    return Factor(counts, scales**2 + 2 / counts, series.reshape(*counts.shape, -1), tails)
+    return Factor(counts, _pivot(counts, scales), series.reshape(*counts.shape, -1), tails)
 
 
 def factor_parts(

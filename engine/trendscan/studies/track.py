@@ -238,9 +238,8 @@ class _Tracking:
                 {name: a[:, :, bool(self.past) :] for name, a in paths.items()}
             )
         if "best" in self.extras:
-            best = tracker.climb(data, log_evidence.argmax(1))
-            found |= dict(zip(self.tuned, np.moveaxis(best["best"], -1, 0), strict=True))
-            found["best_log_evidence"] = best["log_evidence"]
+            best, found["best_log_evidence"] = tracker.climb(data, log_evidence)
+            found |= dict(zip(self.tuned, best, strict=True))
         return found
 
     def _summaries(self, paths: Arrays) -> Arrays:

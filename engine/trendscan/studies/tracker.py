@@ -91,20 +91,21 @@ class Tracker:
         return floats
 
     def _certified(
-        self, attempt: Callable[[Data, float | None], Arrays], data: Data, motion: Motion
+        self, attempt: Callable[[Any, float | None], Arrays], data: Any, motion: Motion
     ) -> Arrays:
         """Use `Scaled` wherever underflow provably changes nothing, and `Logarithmic` elsewhere.
 
         A lost cell held less than the smallest float, so it is harmless if the evidence is far
         above that times the best case. Failing that, the answer must survive added slack.
+        `data` is a pytree whose leaves start with the series.
         """
         if not motion.mixes:
             return attempt(data, None)
         limits = np.finfo(self.runtime.dtype)
         slack = float(limits.tiny) * 1e5
 
-        def subset(rows: np.ndarray) -> Data:
-            return Data(*(part[rows] for part in data))
+        def subset(rows: np.ndarray) -> Any:
+            return jax.tree.map(lambda part: part[rows], data)
 
         def per_series(flags: np.ndarray) -> np.ndarray:
             return np.logical_and.reduce(flags.reshape(len(flags), -1), 1)
@@ -213,13 +214,17 @@ class Tracker:
         }
 
     def states(self, data: Data, log_start: np.ndarray | None) -> Arrays:
-        """`evidence`'s outputs with `log_state`, which is exact because later data may need it."""
-        settings = self.motion.axis.size
-        axes = {"series": len(data.value), "setting": settings, "prior": len(self.log_prior)}
-        inputs = self._inputs(data, None, self.motion.transition, settings)
-        inputs["log_start"] = Along("series setting prior", log_start)
-        job = Job(tracking.last_states, axes, inputs, footprint=self._footprint(self.motion, None))
-        log_state = run(job, self.runtime)["log_state"]
+        """`evidence`'s outputs with `log_state`, each cell of which later data may need."""
+        settings, priors = self.motion.axis.size, len(self.log_prior)
+
+        def attempt(given: tuple[Data, Any], slack: float | None) -> Arrays:
+            axes = {"series": len(given[0].value), "setting": settings, "prior": priors}
+            inputs = self._inputs(given[0], slack, self.motion.transition, settings)
+            inputs["log_start"] = Along("series setting prior", given[1])
+            footprint = self._footprint(self.motion, slack)
+            return run(Job(tracking.last_states, axes, inputs, footprint=footprint), self.runtime)
+
+        log_state = self._certified(attempt, (data, log_start), self.motion)["log_state"]
         log_evidence = log_sum(log_state, 3)
         with np.errstate(invalid="ignore"):
             last = np.exp(log_state[:, :, 0] - log_sum(log_evidence[:, :, 0], 1)[:, None, None])
@@ -269,12 +274,26 @@ class Tracker:
                 return self._certified(attempt, data, motion)
             return attempt(data, None)
 
-    def climb(self, data: Data, starts: np.ndarray) -> Arrays:
-        """The best hyperparameters, from each [series, prior]'s setting in `starts`."""
-        slack = float(np.finfo(self.runtime.dtype).tiny) ** 0.5  # keeps the gradient finite
+    def _own_transitions(
+        self, kernel: Callable, given: tuple[Data, Transition], slack: float | None
+    ) -> Arrays:
+        data, transition = given
         inputs = self._inputs(data, slack, self.motion.transition, 1)
-        inputs["transition"] = Along("series prior", self.motion.take(starts))
+        inputs["transition"] = Along("series prior", transition)
         del inputs["setting"]
-        axes = dict(zip(("series", "prior"), starts.shape, strict=True))
+        axes = {"series": len(data.value), "prior": len(self.log_prior)}
+        # Each has its own matrices, and all the climbers in a tile wait for the slowest.
         footprint = self._footprint(self.motion, None)
-        return run(Job(tracking.climb, axes, inputs, footprint=footprint), self.runtime)
+        job = Job(kernel, axes, inputs, footprint=footprint, widest={"series": 4, "prior": 4})
+        return run(job, self.runtime)
+
+    def climb(self, data: Data, log_evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The best hyperparameters [name, series, prior] and their evidence, from the sweep's."""
+        start, at_start = self.motion.take(log_evidence.argmax(1)), log_evidence.max(1)
+        slack = float(np.finfo(self.runtime.dtype).tiny) ** 0.5  # keeps the gradient finite
+        climbed = self._own_transitions(tracking.climb, (data, start), slack)["best"]
+        best = np.moveaxis(climbed, -1, 0)
+        attempt = partial(self._own_transitions, tracking.own_evidence)
+        at_best = self._certified(attempt, (data, start.tuned(best)), self.motion)["log_evidence"]
+        given = [getattr(node, name) for node, name in start.tunable()]
+        return np.where(at_best > at_start, best, given), np.fmax(at_best, at_start)
