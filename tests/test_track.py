@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import betaln, logsumexp
 
 import trendscan as ts
@@ -252,11 +253,23 @@ def test_jeffreys_on_a_grid_with_0_and_1():
 def test_banded_walks_equal_full_matrices(monkeypatch):
     y = np.random.default_rng(1).integers(0, 2, (2, 30))
     walks = tr.RandomWalk("p", [0.002, 0.3, 0, 0.007, 0.1, 0.2, 0.004, 0.15])
-    full = ts.track(y, lk.Bernoulli(), walks)
+    full = ts.track(y, lk.Bernoulli(), walks, extras="filtered")
     monkeypatch.setattr(tracker, "WORTH_BANDING", 0)
     before = compilations()
-    xr.testing.assert_allclose(ts.track(y, lk.Bernoulli(), walks), full, rtol=1e-12)
+    banded = ts.track(y, lk.Bernoulli(), walks, extras="filtered")
+    xr.testing.assert_allclose(banded, full, rtol=1e-12)
     assert compilations() > before
+
+
+@pytest.mark.parametrize("widths", [[0.6], [0.05, 9]])  # part of the grid, and several times round
+def test_walks_on_a_long_grid_match_scipys_filter(widths):
+    counts, grid = [2, 0, 7, 3, 9], np.linspace(0.05, 10, 200)
+    found = ts.track(counts, lk.Poisson(grid), tr.RandomWalk("rate", widths), extras="state")
+    for width, log_state in zip(widths, found.log_state.values, strict=True):
+        joint = stats.poisson.pmf(counts[0], grid) / len(grid)
+        for count in counts[1:]:
+            joint = gaussian_filter1d(joint, width / 0.05) * stats.poisson.pmf(count, grid)
+        assert_allclose(log_state, np.log(joint), 0, 1e-9)
 
 
 def test_swept_priors_equal_single_ones_and_new_values_do_not_compile():

@@ -52,6 +52,10 @@ class Arithmetic(ABC):
     def plain(self, mass: Array) -> Array: ...
 
     @abstractmethod
+    def relative(self, mass: Array) -> Array:
+        """Plain masses times a common factor, which keeps them within the floats' range."""
+
+    @abstractmethod
     def plus(self, first: Array, second: Array) -> Array: ...
 
     @abstractmethod
@@ -85,6 +89,9 @@ class Logarithmic(Arithmetic):
 
     def plain(self, mass: Array) -> Array:
         return jnp.exp(mass)
+
+    def relative(self, mass: Array) -> Array:
+        return jnp.exp(self.belief(mass).mass)
 
     def plus(self, first: Array, second: Array) -> Array:
         return jnp.logaddexp(first, second)
@@ -126,6 +133,9 @@ class Scaled(Arithmetic):
         return jnp.log(mass)
 
     def plain(self, mass: Array) -> Array:
+        return mass
+
+    def relative(self, mass: Array) -> Array:
         return mass
 
     def plus(self, first: Array, second: Array) -> Array:

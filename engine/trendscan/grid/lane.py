@@ -11,6 +11,7 @@ from trendscan.grid.arithmetic import Belief, Logarithmic, Scaled
 from trendscan.grid.likelihoods import BINARY, Likelihood
 from trendscan.grid.scan import Scanned, scan
 from trendscan.grid.transitions import Frame, Transition, Wait
+from trendscan.special import stored
 
 
 class Model(NamedTuple):
@@ -116,15 +117,25 @@ class Lane:
             self.arithmetic, log_start, steps, self._observer(), move, reverse=backward, **options
         )
 
+    def _weights(self, mass: Array) -> Array:
+        """Plain masses over the parameters' grid, up to a common factor."""
+        weights = self.arithmetic.relative(mass)
+        return stored(weights[0] + weights[1] if self.layers else weights)
+
     def shares(self, mass: Array) -> Array:
         """Plain probabilities over the parameters' grid."""
-        rescaled = self.arithmetic.rescaled(Belief(mass, jnp.zeros((), mass.dtype)))
-        plain = self.arithmetic.plain(rescaled.mass)
-        return plain.reshape(-1, *self.shape).sum(0) / plain.sum()
+        return _normalised(self._weights(mass))
 
     def marginals(self, mass: Array) -> dict[str, Array]:
-        joint, axes = self.shares(mass), set(range(len(self.shape)))
-        return {name: joint.sum(tuple(axes - {axis})) for axis, name in enumerate(self.grids)}
+        joint, axes = self._weights(mass), set(range(len(self.shape)))
+        return {
+            name: _normalised(stored(joint.sum(tuple(axes - {axis}))))
+            for axis, name in enumerate(self.grids)
+        }
+
+
+def _normalised(weights: Array) -> Array:
+    return weights / stored(weights.sum())
 
 
 def _once(frame: Frame, moved: Array, mass: Array, hazard: Array) -> Array:

@@ -219,7 +219,7 @@ def paths(
         "series prior",
         data=(data, "series"),
         log_prior=(log_prior, "prior"),
-        log_start=(log_start, "series prior"),
+        log_start=(log_start if log_start is None else log_start.swapaxes(1, 2), "series prior"),
     )
 
 

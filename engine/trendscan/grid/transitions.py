@@ -8,10 +8,12 @@ may be a list, which makes a sweep.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from trendscan.errors import InputError
@@ -22,6 +24,9 @@ from trendscan.special import stored
 NARROW = 0.7  # in cells: below this sd a sampled Gaussian has too little variance
 RADIUS = 4  # in sd
 WIDEST = 3  # in grid lengths: a walk with a larger sd leaves a flat distribution just the same
+MAX_SHIFTS = 32  # the reach in cells up to which adding shifted copies beats a product
+BLOCK = 32  # cells
+LONG_GRID = 192  # cells from which blocks of a walk's matrix can beat the whole
 
 
 class Frame(NamedTuple):
@@ -93,34 +98,82 @@ class Static(Transition):
         return lambda mass, wait: mass
 
 
-class RandomWalk(Transition):
+class Walk(Transition, ABC):
+    """`target` takes symmetric steps, which reflect at the grid's edges.
+
+    `reach` says how to compute them: over so many cells to each side, or by a full matrix.
+    """
+
+    target: str = static()
+    reach: int | None = static(default=None, init=False)
+
+    @abstractmethod
+    def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
+        """The longest step in each setting, from NumPy values."""
+
+    def reflected(self, frame: Frame, wrapped: Array) -> Move:
+        """A step, given round a circle of twice the grid, as a walk between two mirrors."""
+        axis, size = frame.axis(self.target), len(wrapped) // 2
+        if self.reach is not None and size >= LONG_GRID:
+            return _in_blocks(frame.arithmetic, axis, wrapped, min(self.reach + 1, size))
+        cell = jnp.arange(size)
+        matrix = stored(wrapped[jnp.abs(cell[:, None] - cell)] + wrapped[cell[:, None] + cell + 1])
+        return lambda mass, wait: frame.arithmetic.transform(matrix, mass, axis)
+
+
+def _mirrored(mass: Array, axis: int, before: int, after: int) -> Array:
+    pads = [(before, after) if n == axis else (0, 0) for n in range(mass.ndim)]
+    return stored(jnp.pad(mass, pads, "symmetric"))
+
+
+def _in_blocks(arithmetic: Arithmetic, axis: int, wrapped: Array, radius: int) -> Move:
+    """Steps from -`radius` to `radius` - 1. Every block of cells takes the same small matrix."""
+    size, span = len(wrapped) // 2, BLOCK + 2 * radius
+    offset = jnp.arange(span) - radius - jnp.arange(BLOCK)[:, None]
+    matrix = stored(
+        jnp.where((-radius <= offset) & (offset < radius), wrapped[offset % (2 * size)], 0)
+    )
+
+    def move(mass: Array, wait: Wait) -> Array:
+        padded = _mirrored(mass, axis, radius, radius + -size % BLOCK)
+        around = partial(jax.lax.dynamic_slice_in_dim, padded, slice_size=span, axis=axis)
+        windows = stored(jax.vmap(around, out_axes=axis)(jnp.arange(0, size, BLOCK)))
+        moved = arithmetic.transform(matrix, windows, axis + 1)
+        return jax.lax.slice_in_dim(jax.lax.collapse(moved, axis, axis + 2), 0, size, axis=axis)
+
+    return move
+
+
+class RandomWalk(Walk):
     """`target` takes Gaussian steps, with sd `width` after one unit of time.
 
     The walk reflects at the grid's edges and is cut off at four sd. Below 0.7 cells it steps to
     the neighbouring cells with the chance that gives the right variance.
     """
 
-    target: str = static()
     width: Any = swept(NON_NEGATIVE)
-    reach: int | None = static(default=None, init=False)  # cells; None for a full matrix
     TUNABLE: ClassVar = ("width",)
+
+    def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
+        sd = self.width * math.sqrt(elapsed) / spacing * (1 + 1e-5)
+        return np.where(sd < NARROW, 1, np.floor(RADIUS * sd + 0.5))
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
         axis, size = frame.axis(self.target), len(frame.grids[self.target])
         variance = (self.width / frame.spacing(self.target)) ** 2 * elapsed
-        reach = self.reach or RADIUS * WIDEST * size
-        offsets = jnp.arange(-reach, reach + (self.reach is not None))
+        shifted = self.reach is not None and self.reach <= min(MAX_SHIFTS, size // 2)
+        reach = self.reach if self.reach and shifted else RADIUS * WIDEST * size
+        offsets = jnp.arange(-reach, reach + shifted)
         wide = jnp.clip(variance, NARROW**2, (WIDEST * size) ** 2)
         inside = jnp.abs(offsets) <= RADIUS * jnp.sqrt(wide) + 0.5
         sampled = jnp.where(inside, jnp.exp(-(offsets**2) / (2 * wide)), 0)
         hop = jnp.where(offsets == 0, 1 - variance, (jnp.abs(offsets) == 1) * variance / 2)
         weights = jnp.where(variance < NARROW**2, hop, sampled / sampled.sum())
-        if self.reach is None:
-            return _reflected(frame, axis, weights.reshape(-1, 2 * size).sum(0))
+        if not shifted:
+            return self.reflected(frame, weights.reshape(-1, 2 * size).sum(0))
 
         def banded(mass: Array, wait: Wait) -> Array:
-            pads = [(reach, reach) if n == axis else (0, 0) for n in range(mass.ndim)]
-            padded = stored(jnp.pad(mass, pads, "symmetric"))
+            padded = _mirrored(mass, axis, reach, reach)
             shifts = [
                 jax.lax.slice_in_dim(padded, k, k + size, axis=axis) for k in range(len(offsets))
             ]
@@ -133,12 +186,14 @@ class RandomWalk(Transition):
         return banded
 
 
-class CauchyWalk(Transition):
+class CauchyWalk(Walk):
     """`target` takes heavy-tailed steps: Cauchy, with half-width `scale` per unit of time."""
 
-    target: str = static()
     scale: Any = swept(POSITIVE)
     TUNABLE: ClassVar = ("scale",)
+
+    def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
+        return np.full_like(self.scale, np.inf)
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
         size = len(frame.grids[self.target])
@@ -148,15 +203,7 @@ class CauchyWalk(Transition):
         # Cell masses of the Cauchy distribution wrapped round a circle of twice the grid.
         across = jnp.sin(low) * jnp.sin(high) + squeeze**2 * jnp.cos(low) * jnp.cos(high)
         weights = jnp.arctan2(squeeze * math.sin(angle), across) / math.pi
-        return _reflected(frame, frame.axis(self.target), weights)
-
-
-def _reflected(frame: Frame, axis: int, wrapped: Array) -> Move:
-    """A symmetric step, given round a circle of twice the grid, as a walk between two mirrors."""
-    cell = jnp.arange(len(wrapped) // 2)
-    matrix = wrapped[jnp.abs(cell[:, None] - cell)] + wrapped[cell[:, None] + cell + 1]
-    matrix = stored(matrix)
-    return lambda mass, wait: frame.arithmetic.transform(matrix, mass, axis)
+        return self.reflected(frame, weights)
 
 
 class Drift(Transition):

@@ -9,18 +9,20 @@ import numpy as np
 
 from trendscan.errors import InputError
 from trendscan.grid.transitions import (
-    NARROW,
-    RADIUS,
+    LONG_GRID,
+    MAX_SHIFTS,
     ChangePoint,
-    RandomWalk,
     Static,
     Together,
     Transition,
+    Walk,
 )
 from trendscan.spec import choice
 from trendscan.studies.sweeps import Axis, Sweep
 
-REACHES = np.array([1, 3, 6, 9, 12, 16, 20, 26, 32])  # cells; beyond them a full matrix is quicker
+REACHES = [1, 3, 6, 9, 12, 16, 20, 26, MAX_SHIFTS]  # cells
+LONG_REACHES = 2 ** np.arange(6, 21) - 1
+FULL_MATRIX_COLUMNS = 8  # that must share one, for it to beat blocks as wide as the grid
 
 
 class Motion(NamedTuple):
@@ -96,30 +98,46 @@ class Motion(NamedTuple):
         return Motion(rest, others, self.names), change.at[:count]
 
     def banded(
-        self, grids: dict[str, np.ndarray], longest_wait: float, sharing: int
-    ) -> list[tuple[Any, Transition]]:
+        self, grids: dict[str, np.ndarray], longest_wait: float, sharing: int, series: int
+    ) -> list[tuple[np.ndarray, Transition]]:
         """The settings in groups, each with the narrowest bands for its tiles of `sharing`."""
-        walks = [node for node in self.transition.nodes() if isinstance(node, RandomWalk)]
         # Walks share one reach, or each combination would need its own program.
-        needed, limit = np.zeros(self.axis.size), REACHES[-1]
-        for walk in walks:
-            grid = grids[walk.target]
-            sd = walk.width * math.sqrt(longest_wait) / (grid[1] - grid[0]) * (1 + 1e-5)
-            needed = np.maximum(needed, np.where(sd < NARROW, 1, np.floor(RADIUS * sd + 0.5)))
-            limit = min(limit, max(1, len(grid) // 2))
-        fitting = np.append(REACHES[limit >= REACHES], 0)
+        needed, sizes = np.zeros(self.axis.size), self.walked_sizes(grids) or [1]
+        for walk in _walks(self.transition):
+            spacing = np.diff(grids[walk.target][:2]).item()
+            needed = np.maximum(needed, walk.cells_reached(spacing, longest_wait))
+        size, cells = max(sizes), math.prod(map(len, grids.values()))
+        fitting = [reach for reach in REACHES if reach <= size // 2]
+        if size >= LONG_GRID:
+            few = series * cells < FULL_MATRIX_COLUMNS * size
+            fitting += [*LONG_REACHES[(size if few else size // 3) > LONG_REACHES], *[size] * few]
+            needed = np.minimum(needed, size)
         order = np.argsort(-needed, kind="stable")
         widest_in_tile = needed[order][np.arange(len(order)) // sharing * sharing]
-        reaches = fitting[np.searchsorted(fitting[:-1], widest_in_tile)]
+        reaches = np.array([*fitting, 0])[np.searchsorted(fitting, widest_in_tile)]
         groups = []
         for reach in dict.fromkeys(reaches):
 
             def narrowed(node: Transition, cells: int | None = int(reach) or None) -> Transition:
-                return node.replaced(reach=cells) if isinstance(node, RandomWalk) else node
+                return node.replaced(reach=cells) if isinstance(node, Walk) else node
 
             settings = order[reaches == reach]
             groups.append((settings, self.take(settings).mapped(narrowed)))
         return groups
+
+    def walked_sizes(self, grids: dict[str, np.ndarray]) -> list[int]:
+        return [len(grids[walk.target]) for walk in _walks(self.transition)]
+
+
+def has_large_matrix(transition: Transition, grids: dict[str, np.ndarray]) -> bool:
+    return any(
+        len(grids[walk.target]) >= LONG_GRID and not 0 < (walk.reach or 0) <= MAX_SHIFTS
+        for walk in _walks(transition)
+    )
+
+
+def _walks(transition: Transition) -> list[Walk]:
+    return [node for node in transition.nodes() if isinstance(node, Walk)]
 
 
 def _distinct_names(nodes: list[Transition], given: dict[tuple[int, str], Any]) -> dict:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -13,11 +13,11 @@ from trendscan.grid import posterior, tracking
 from trendscan.grid.cells import outermost
 from trendscan.grid.lane import Data, Model
 from trendscan.grid.likelihoods import BINARY, Likelihood
-from trendscan.grid.transitions import Transition
+from trendscan.grid.transitions import LONG_GRID, Transition
 from trendscan.runtime.execute import concurrently, run
 from trendscan.runtime.job import Along, Arrays, Job, Reduction, pad, padded_length
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.studies.track_model import Motion
+from trendscan.studies.track_model import Motion, has_large_matrix
 
 WORTH_BANDING = 2**24  # cell updates; smaller jobs finish before more programs would compile
 MESSAGE_FLOATS = 2**23
@@ -36,6 +36,7 @@ def _averaged(values: np.ndarray, log_evidence: np.ndarray) -> np.ndarray:
         return np.where(weight == 0, 0, weight * values).sum(1)
 
 
+@np.errstate(invalid="ignore")
 def _merge_averages(first: Arrays, second: Arrays) -> Arrays:
     merged = {name: np.logaddexp(first[name], second[name]) for name in first if " " not in name}
     for name in first.keys() - merged.keys():
@@ -44,6 +45,10 @@ def _merge_averages(first: Arrays, second: Arrays) -> Arrays:
         pairs = zip(shares, (first[name], second[name]), strict=True)
         merged[name] = np.add(*(np.where(share > 0, share * part, 0) for share, part in pairs))
     return merged | {"best_case": first["best_case"]}
+
+
+def _settings_of(log_start: np.ndarray | None, chosen: np.ndarray) -> Any:
+    return None if log_start is None else log_start[:, chosen]
 
 
 class Tracker:
@@ -90,6 +95,14 @@ class Tracker:
         )
         return floats
 
+    def _run(
+        self, kernel: Callable, axes: dict[str, int], inputs: dict, footprint: float, **job: Any
+    ) -> Arrays:
+        """A setting whose matrix is large takes a CPU's tile alone, which keeps it in the cache."""
+        if has_large_matrix(inputs["transition"].tree, self.grids):
+            job["widest"] = job.get("widest", {}) | {"setting": 1}
+        return run(Job(kernel, axes, inputs, footprint=footprint, **job), self.runtime)
+
     def _certified(
         self, attempt: Callable[[Any, float | None], Arrays], data: Any, motion: Motion
     ) -> Arrays:
@@ -130,10 +143,23 @@ class Tracker:
                 found[name][rows] = values
         return found
 
-    def _groups(self, motion: Motion, series: int) -> list[tuple[Any, Transition]]:
-        if series * motion.axis.size * self.cells * self.length < WORTH_BANDING:
-            return [(np.arange(motion.axis.size), motion.transition)]
-        return motion.banded(self.grids, self.longest_wait, self.sharing)
+    def _groups(self, motion: Motion, series: int) -> list[tuple[np.ndarray, Transition]]:
+        """The settings, grouped by their walks' reach if that repays a program for each."""
+        settings = motion.axis.size
+        if series * settings * self.cells * self.length >= WORTH_BANDING:
+            return motion.banded(self.grids, self.longest_wait, self.sharing, series)
+        if max(motion.walked_sizes(self.grids), default=0) >= LONG_GRID:
+            return motion.banded(self.grids, self.longest_wait, settings, series)
+        return [(np.arange(settings), motion.transition)]
+
+    def _by_group(
+        self, motion: Motion, series: int, compute: Callable[[np.ndarray, Transition], Arrays]
+    ) -> Arrays:
+        """Join outputs [series, setting, ...] over the groups of settings."""
+        groups = self._groups(motion, series)
+        parts = list(concurrently(partial(compute, *group) for group in groups))
+        order = np.argsort(np.concatenate([chosen for chosen, _ in groups]))
+        return {name: np.concatenate([p[name] for p in parts], 1)[:, order] for name in parts[0]}
 
     def evidence(self, data: Data) -> Arrays:
         """`log_evidence` [series, setting, prior] and `edge_mass` [series]."""
@@ -156,8 +182,7 @@ class Tracker:
                 inputs = self._inputs(part, slack, transition, len(chosen))
                 inputs["count"] = len(self.time)
                 inputs["log_prior"] = Along("prior", self.log_prior[:lanes])
-                job = self._message_job(inputs, len(part.value), len(chosen), lanes, motion)
-                found = run(job, self.runtime)
+                found = self._messages(inputs, len(part.value), len(chosen), lanes, motion)
                 log_evidence[rows, chosen] = weighed = self._weighed(found["message"], motion)
                 shortfall[rows, chosen] = weighed.min(2) - found["best_case"][..., 0]
                 edges = np.fmax(found["edge"], found["mean_edge"]) if moves else found["edge"]
@@ -167,9 +192,9 @@ class Tracker:
         edge_mass = _averaged(edge, weight)
         return {"log_evidence": log_evidence, "shortfall": shortfall, "edge_mass": edge_mass}
 
-    def _message_job(
+    def _messages(
         self, inputs: dict, series: int, settings: int, priors: int, motion: Motion
-    ) -> Job:
+    ) -> Arrays:
         axes = {"series": series, "setting": settings, "prior": priors}
         # A state this small stays in a core's cache. A few series would not fill its vectors.
         lanes = max(self.sharing, 2**14 // self.cells)
@@ -178,7 +203,7 @@ class Tracker:
         sharing = max(self.sharing, lanes // min(series, across))
         widest = {"series": across, "setting": sharing, "prior": max(1, sharing // settings)}
         footprint = self._footprint(motion, inputs["model"].slack)
-        return Job(tracking.first_messages, axes, inputs, {}, footprint, widest)
+        return self._run(tracking.first_messages, axes, inputs, footprint, widest=widest)
 
     def _weighed(self, messages: np.ndarray, motion: Motion) -> np.ndarray:
         if motion.restarts or len(self.log_prior) == 1:
@@ -197,14 +222,18 @@ class Tracker:
     def _every_change(
         self, data: Data, slack: float | None, rest: Motion, times: np.ndarray
     ) -> Arrays:
-        axes = {"series": len(data.value), "setting": rest.axis.size, "prior": len(self.log_prior)}
-        inputs = self._inputs(data, slack, rest.transition, rest.axis.size)
-        footprint = self._footprint(rest, slack) + 2 * self.length
-        found = run(Job(tracking.every_change, axes, inputs, footprint=footprint), self.runtime)
+        def compute(chosen: np.ndarray, transition: Transition) -> Arrays:
+            inputs = self._inputs(data, slack, transition, len(chosen))
+            axes = {"series": series, "setting": len(chosen), "prior": priors}
+            footprint = self._footprint(rest, slack) + 2 * self.length
+            return self._run(tracking.every_change, axes, inputs, footprint)
+
+        series, priors = len(data.value), len(self.log_prior)
+        found = self._by_group(rest, series, compute)
         # A change outside the record is no change, as is one before the first time.
         places = np.searchsorted(self.time, times) % len(self.time)
         log_evidence, edge = (
-            found[name][..., places].swapaxes(2, 3).reshape(axes["series"], -1, axes["prior"])
+            found[name][..., places].swapaxes(2, 3).reshape(series, -1, priors)
             for name in ("log_evidence", "edge")
         )
         return {
@@ -215,14 +244,17 @@ class Tracker:
 
     def states(self, data: Data, log_start: np.ndarray | None) -> Arrays:
         """`evidence`'s outputs with `log_state`, each cell of which later data may need."""
-        settings, priors = self.motion.axis.size, len(self.log_prior)
+
+        def compute(given: Any, slack: float | None, chosen: Any, transition: Transition) -> Arrays:
+            data, start = given
+            axes = {"series": len(data.value), "setting": len(chosen), "prior": len(self.log_prior)}
+            inputs = self._inputs(data, slack, transition, len(chosen))
+            inputs["log_start"] = Along("series setting prior", _settings_of(start, chosen))
+            footprint = self._footprint(self.motion, slack)
+            return self._run(tracking.last_states, axes, inputs, footprint)
 
         def attempt(given: tuple[Data, Any], slack: float | None) -> Arrays:
-            axes = {"series": len(given[0].value), "setting": settings, "prior": priors}
-            inputs = self._inputs(given[0], slack, self.motion.transition, settings)
-            inputs["log_start"] = Along("series setting prior", given[1])
-            footprint = self._footprint(self.motion, slack)
-            return run(Job(tracking.last_states, axes, inputs, footprint=footprint), self.runtime)
+            return self._by_group(self.motion, len(given[0].value), partial(compute, given, slack))
 
         log_state = self._certified(attempt, (data, log_start), self.motion)["log_state"]
         log_evidence = log_sum(log_state, 3)
@@ -248,31 +280,34 @@ class Tracker:
             remaining = len(times) - np.cumsum(counts) + counts + counts[0]
             hazard = np.append(0, counts[1:] / np.maximum(remaining[1:], 1))
 
-        def attempt(data: Data, slack: float | None) -> Arrays:
-            settings = motion.axis.size
-            inputs = self._inputs(data, slack, motion.transition, settings)
+        def averaged(
+            given: Any, slack: float | None, chosen: Any, transition: Transition
+        ) -> Arrays:
+            data, start = given[0], _settings_of(given[1], chosen)
+            inputs = self._inputs(data, slack, transition, len(chosen))
             inputs["model"] = inputs["model"]._replace(hazard=hazard)
-            start = None if log_start is None else log_start.swapaxes(1, 2)
             inputs |= {
-                "settings": settings,
-                "log_start": Along("series prior setting", start),
+                "settings": len(chosen),
+                "log_start": Along("series setting prior", start),
                 "outcomes": outcomes,
             }
-            axes = {"series": len(data.value), "prior": len(self.log_prior), "setting": settings}
-            footprint = self._footprint(motion, slack, "smoothed" in wanted) + self.length * 256
-            reduction = Reduction("setting", _merge_averages)
-            job = Job(
-                tracking.paths, axes, inputs, {"wanted": wanted}, footprint / 8, reduction=reduction
-            )
-            found = run(job, self.runtime)
-            shortfall = found.pop("smoothed")[..., 0] - found.pop("best_case") - math.log(settings)
-            unpadded = {name: array[:, :, : len(self.time)] for name, array in found.items()}
-            return unpadded | {"shortfall": shortfall}
+            axes = {"series": len(data.value), "prior": len(self.log_prior), "setting": len(chosen)}
+            footprint = self._footprint(motion, slack, "smoothed" in wanted) / 8 + self.length * 32
+            job = {"static": {"wanted": wanted}, "reduction": Reduction("setting", _merge_averages)}
+            return self._run(tracking.paths, axes, inputs, footprint, **job)
 
-        with np.errstate(invalid="ignore"):
-            if log_start is None:
-                return self._certified(attempt, data, motion)
-            return attempt(data, None)
+        @np.errstate(invalid="ignore")
+        def attempt(given: tuple[Data, Any], slack: float | None) -> Arrays:
+            groups = self._groups(motion, len(given[0].value))
+            calls = (partial(averaged, given, slack, *group) for group in groups)
+            found = reduce(_merge_averages, concurrently(calls))
+            shortfall = found.pop("smoothed")[..., 0] - found.pop("best_case")
+            unpadded = {name: array[:, :, : len(self.time)] for name, array in found.items()}
+            return unpadded | {"shortfall": shortfall - math.log(motion.axis.size)}
+
+        if log_start is None:
+            return self._certified(attempt, (data, None), motion)
+        return attempt((data, log_start), None)
 
     def _own_transitions(
         self, kernel: Callable, given: tuple[Data, Transition], slack: float | None
