@@ -137,7 +137,7 @@ class Resampled:
                     Along("setting", analysis.log_prior(cells)),
                     cells.points,
                 )
-                footprint = 8 + len(cells.points) * nodes.decay.size / (8 * min(priors, 1024))
+                footprint = 8 + len(cells.points) * nodes.decay.size / (2 * min(priors, 1024))
                 axes = {"setting": priors, "series": len(rows)}
                 yield self._tally(judge, axes, footprint, setting=1024)
 

@@ -166,7 +166,7 @@ class Slope:
                     "exponent": Along("series", exponent[rows]),
                     "points": cells.points,
                 }
-                footprint = len(cells.points) * curves["width"].shape[1] // 8
+                footprint = len(cells.points) * curves["width"].shape[1] // 2
                 job = Job(slope_likelihoods, {"series": len(rows)}, inputs, footprint=footprint)
                 yield rows, cells, run(job, self.runtime)["log_likelihood"], unit[rows], exact[rows]
 
