@@ -177,11 +177,13 @@ def test_help_imports_no_array_library():
 
 
 def test_the_program_cache_is_private_and_survives_damage(tmp_path):
+    model = ("--likelihood", "Gaussian([800, 1100], 150)", "--transition", "Static")
+
     def run():
-        return output_of("-m", "trendscan", "evidence", "nile", cache=tmp_path / "cache")
+        return output_of("-m", "trendscan", "track", "nile", *model, cache=tmp_path / "cache")
 
     first = run()
-    (program,) = (tmp_path / "cache").iterdir()
+    program = next((tmp_path / "cache").iterdir())
     assert program.parent.stat().st_mode & 0o777 == 0o700
     written = program.stat().st_mtime_ns
     assert (run(), program.stat().st_mtime_ns) == (first, written)

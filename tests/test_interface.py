@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trendscan as ts
 from trendscan.priors import Box, Normal, Uniform
+from trendscan.studies import zipped
 from trendscan.studies.series import Batch
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -91,6 +92,19 @@ def test_lists_cross_and_shared_dimensions_zip():
     named = ts.upticks(Y, {(0.6, 0.05): Normal(0.6, 0.05), np.int64(1): Uniform()}).prob_above
     assert_allclose(named.sel(prior="(0.6, 0.05)"), crossed[1, 0])
     assert ts.upticks(Y, Normal(0.5, 0.1)).prob_above.dims == ()
+
+
+def test_a_large_zip_with_the_data_is_not_crossed(monkeypatch):
+    monkeypatch.setattr(zipped, "MAX_CROSSED", 4)
+    values = np.random.default_rng(1).normal(size=(3, 2, 5, 20))
+    y = xr.DataArray(values, {"lat": [7, 8, 9]}, ("lat", "run", "lon", "time"))
+    rho = xr.DataArray(np.linspace(0, 0.9, 15).reshape(3, 5), {"lat": y.lat}, ("lat", "lon"))
+    rho = rho.assign_coords(lon=range(5))
+    found = ts.compare(y.assign_coords(lon=range(5)), "linear", rho, [0.3, 1]).log_bayes_factor
+    assert found.sizes == {"lat": 3, "run": 2, "lon": 5, "scale": 2, "model": 1}
+    for lat, lon in ((0, 0), (1, 4), (2, 2)):
+        alone = ts.compare(y[lat, :, lon], "linear", rho[lat, lon].item(), [0.3, 1])
+        assert_allclose(found.isel(lat=lat, lon=lon), alone.log_bayes_factor, atol=1e-10)
 
 
 def test_results_record_their_making_and_leave_jax_alone():

@@ -46,6 +46,7 @@ def every_analysis(**run):
     ts.least_squares(Y, **run)
     for analysis in ("upticks", "slope", "compare", "evidence"):
         ts.sensitivity(Y, analysis, None, ts.simulate.Trend(), 4, powers=(), **run)
+    ts.sensitivity(Y, "evidence", ts.priors.Box(), ts.simulate.Trend(), 4, powers=(), **run)
     ts.mann_kendall(Y, **run)
 
 

@@ -35,7 +35,7 @@ def tiles(monkeypatch):
 
 
 def products(a, b):
-    return {"product": a[:, None] * b}
+    return {"product": a[:, None] * b, "nothing": jnp.zeros((len(a), len(b), 0))}
 
 
 def sums(a, b):

@@ -56,6 +56,15 @@ def number(name: str, value: Any, domain: Domain) -> float:
     return float(array)
 
 
+def increasing(name: str, value: Any, domain: Domain, least: int, most: int) -> np.ndarray:
+    """Return `value` as a grid of `least` to `most` points inside `domain`."""
+    points = np.atleast_1d(numbers(name, value, domain))
+    if points.ndim > 1 or not least <= len(points) <= most or (np.diff(points) <= 0).any():
+        shown = np.array2string(points, threshold=6)
+        raise InputError(f"{name} is {shown}; give {least} to {most:,} increasing numbers.")
+    return points
+
+
 def interval_ends(level: Any) -> np.ndarray:
     """The cumulative probabilities at the ends of the central interval that holds `level`."""
     return 0.5 + np.array([-0.5, 0.5]) * number("level", level, FRACTION)

@@ -101,16 +101,18 @@ class TrendFactors(Judge):
 
 
 class Evidences(Judge):
-    """ln Z less the constant model's; or, for that model, less the best prior's.
+    """ln Z less the constant model's; or, for that model, less `best`.
 
     Attributes:
-        priors: Each one's arguments and decays. A `Box` has no decays.
-        scale: What takes the values into the priors' units.
+        prior: The arguments of a `Conjugate`, or without `decay`, of a `Box`.
+        scale: What takes the values into the prior's units.
     """
 
     replicates: Replicates
-    priors: list
+    prior: Any
+    decay: Any
     scale: Any
+    best: Any
     model: str = static()
 
     def __call__(self) -> Judged:
@@ -118,19 +120,23 @@ class Evidences(Judge):
         record, level, unit, varies = self.replicates.records(values)
         record = record._replace(values=record.values * unit[:, None])
 
-        def log_evidence(model: str) -> Array:
-            parts = [
-                box.box_evidence(box.sample_of(values), given, record.count * 1.0, plain, False)
-                if decay is None
-                else conjugate.conjugate_evidence(record, level, given, decay, plain, model, False)
-                for given, decay in self.priors
-            ]
-            return jnp.concatenate([part["log_evidence"] for part in parts], 1)
+        def under(model: str) -> dict[str, Array]:
+            if self.decay is None:
+                sample = box.sample_of(values)
+                return box.box_evidence(sample, self.prior, record.count * 1.0, plain, False)
+            return conjugate.conjugate_evidence(
+                record, level, self.prior, self.decay, plain, model, False
+            )
 
-        found = log_evidence(self.model)
+        found = under(self.model)["log_evidence"]
         if self.model == "constant":
-            return found - jnp.nanmax(stored(found), 1, keepdims=True), varies
-        return found - log_evidence("constant"), varies
+            return found + record.count * jnp.log(self.scale) - self.best[:, None], varies
+        return found - under("constant")["log_evidence"], varies
+
+
+def greatest(judge: Judge) -> dict[str, Array]:
+    """Kernel: each row's `greatest` conclusion over the priors."""
+    return {"greatest": jnp.nanmax(stored(judge()[0]), 1)}
 
 
 def tally(judge: Judge, rows: Array, count: Array, bar: Array) -> dict[str, Array]:

@@ -25,10 +25,11 @@ from trendscan.spec import (
     REAL,
     Domain,
     Spec,
-    numbers,
+    increasing,
     static,
 )
 
+MAX_CELLS = 2**24  # over all the grids
 MOST_DOUBLINGS = 4  # of a default grid
 COUNT = Domain("whole numbers, 0 or more", lambda x: np.isfinite(x) & (x >= 0) & (x == np.round(x)))
 BINARY = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
@@ -152,10 +153,7 @@ class Likelihood(Spec, ABC):
 
 
 def _grid(name: str, value: Any, domain: Domain) -> np.ndarray:
-    grid = np.atleast_1d(numbers(name, value, domain))
-    if grid.ndim > 1 or (np.diff(grid) <= 0).any():
-        raise InputError(f"{name} is not a grid; give one number or an increasing list.")
-    return grid
+    return increasing(name, value, domain, 1, MAX_CELLS)
 
 
 class Bernoulli(Likelihood):

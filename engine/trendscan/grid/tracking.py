@@ -17,7 +17,7 @@ from trendscan.grid.ascent import ascend
 from trendscan.grid.cells import outermost
 from trendscan.grid.lane import Data, Lane, Model, Step
 from trendscan.grid.scan import RESCALE_EVERY
-from trendscan.grid.transitions import Transition
+from trendscan.grid.transitions import Transition, Walk
 from trendscan.special import finite_peak, log_sum_exp
 
 
@@ -253,22 +253,32 @@ def own_evidence(
 
 
 def climb(model: Model, data: Data, transition: Transition, log_prior: Array) -> dict[str, Array]:
-    """Kernel: from each [series, prior]'s own start, the hyperparameters with the most evidence."""
+    """Kernel: from each [series, prior]'s own start, the hyperparameters with the most evidence.
 
-    def near_zero(node: Any) -> Any:
-        grid = model.likelihood.grids().get(getattr(node, "target", ""))
-        return 1e-3 if grid is None else (grid[1] - grid[0]) / 10
+    Near 0 the evidence is linear in a hazard, a scale or a width's square, so its gradient in their
+    logarithms vanishes. The climb is in log(1 + that / small) instead.
+    """
+    tunable = transition.tunable()
+    spacings = {
+        name: grid[1] - grid[0] for name, grid in model.likelihood.grids().items() if len(grid) > 1
+    }
+    small = jnp.array([spacings[n.target] / 4 if isinstance(n, Walk) else 1e-3 for n, _ in tunable])
+    power = jnp.array([2.0 if name == "width" else 1.0 for _, name in tunable])
+    largest = jnp.array([1 - 1e-6 if name == "hazard" else jnp.inf for _, name in tunable])
+
+    def position_of(values: Array) -> Array:
+        return jnp.log1p((values / small) ** power)
+
+    def values_at(position: Array) -> Array:
+        return small * jnp.expm1(position) ** (1 / power)
 
     def one(data: Data, log_prior: Array, transition: Transition) -> dict[str, Array]:
         def log_evidence(position: Array) -> Array:
-            tuned = transition.tuned(jnp.exp(position))
+            tuned = transition.tuned(values_at(position))
             return _evidence(model, data, tuned, log_prior)["log_evidence"]
 
-        tunable = transition.tunable()
-        ceiling = jnp.array([-1e-6 if name == "hazard" else jnp.inf for _, name in tunable])
-        given = jnp.stack([getattr(node, name) for node, name in tunable])
-        small = jnp.array([near_zero(node) for node, _ in tunable])
-        start = jnp.log(jnp.where(given == 0, small, given))
-        return {"best": jnp.exp(ascend(log_evidence, start, ceiling))}
+        given = jnp.stack([getattr(node, name) for node, name in transition.tunable()])
+        start, floor = position_of(jnp.maximum(given, small)), jnp.full_like(given, 1e-8)
+        return {"best": values_at(ascend(log_evidence, start, floor, position_of(largest)))}
 
     return _over_own_transitions(one, data, transition, log_prior)

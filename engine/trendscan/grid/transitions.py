@@ -107,10 +107,6 @@ class Walk(Transition, ABC):
     target: str = static()
     reach: int | None = static(default=None, init=False)
 
-    @abstractmethod
-    def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
-        """The longest step in each setting, from NumPy values."""
-
     def reflected(self, frame: Frame, wrapped: Array) -> Move:
         """A step, given round a circle of twice the grid, as a walk between two mirrors."""
         axis, size = frame.axis(self.target), len(wrapped) // 2
@@ -155,6 +151,7 @@ class RandomWalk(Walk):
     TUNABLE: ClassVar = ("width",)
 
     def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
+        """The longest step in each setting, from NumPy widths."""
         sd = self.width * math.sqrt(elapsed) / spacing * (1 + 1e-5)
         return np.where(sd < NARROW, 1, np.floor(RADIUS * sd + 0.5))
 
@@ -191,9 +188,6 @@ class CauchyWalk(Walk):
 
     scale: Any = swept(POSITIVE)
     TUNABLE: ClassVar = ("scale",)
-
-    def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
-        return np.full_like(self.scale, np.inf)
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
         size = len(frame.grids[self.target])

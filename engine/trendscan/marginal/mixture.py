@@ -235,6 +235,7 @@ def _bands(
         base = known + line.level * level
         width = jnp.sqrt(variance * (level**2 / line.weight + (1 - lost) * leverage + noise))
         centre = base + (1 - lost) * effect
+        # Only a rate can be exactly 0, under the models that have no slope.
         ends = _quantiles(parts.weight, centre, width, levels, table, "rate" in curves)
         return jnp.append((base + (1 - mean_lost) * effect) @ parts.weight, ends)
 

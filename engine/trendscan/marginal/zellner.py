@@ -27,7 +27,8 @@ DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
 G_STEP = 0.35  # in ln g
 SHORT = 12  # from this length the series is in w**2, which halves it; below, it is rough there
-TERM_COUNTS = (12, 24, 36, 64, 128)
+TERM_COUNTS = (12, 24, 36, 64, 128)  # that a kernel may be given
+FITTED_TERMS = (24, 48, 128)  # tried in turn, until the last few are negligible
 
 
 class Factor(NamedTuple):
@@ -68,7 +69,7 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
     pivot = _pivot(count, scale)
     # The prior falls by exp(-e**4) at `start`, and the integrand's tail by exp(-22) at `stop`.
     start = math.log(count * scale**2 / 2) - 4
-    for terms in (24, 48, 128):
+    for terms in FITTED_TERMS:
         x, transform = _chebyshev(terms)
         square = x**2 if count < SHORT else x
         u = square / (square + pivot * (1 - square))

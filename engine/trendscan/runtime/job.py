@@ -63,7 +63,7 @@ class Job:
         static: Hashable arguments that shape the compiled program.
         footprint: Floats of working memory per element of a tile.
         widest: Limits on a CPU tile's length along some axes.
-        sharing: An axis along which work is shared, and which tiles are therefore filled from.
+        fill_first: An axis to fill tiles from instead, because its elements share work.
     """
 
     kernel: Callable[..., dict[str, Any]]
@@ -73,7 +73,7 @@ class Job:
     footprint: float = 1
     widest: dict[str, int] = field(default_factory=dict)
     reduction: Reduction | None = None
-    sharing: str | None = None
+    fill_first: str | None = None
 
 
 class Loop(NamedTuple):
@@ -124,7 +124,7 @@ class Tiling:
         room = runtime.hardware.tile_bytes / (8 * self.job.footprint)
         widest = self.job.widest if runtime.hardware.is_cpu else {}
         self.shape: dict[str, int] = {}
-        axes = sorted(self.job.axes, key=lambda axis: axis == self.job.sharing)
+        axes = sorted(self.job.axes, key=lambda axis: axis == self.job.fill_first)
         for axis in reversed(axes):
             limit = max(1, min(room, widest.get(axis, room)))
             fits = wanted[axis] if wanted[axis] <= limit else 2 ** int(math.log2(limit))

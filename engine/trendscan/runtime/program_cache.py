@@ -4,6 +4,7 @@ JAX's own cache still traces and lowers each kernel, which is most of a short ru
 """
 
 import hashlib
+import json
 import os
 import platform
 from collections.abc import Callable
@@ -51,13 +52,13 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
             return serialize_executable.deserialize_and_load(
                 payload,
                 jax.tree.structure(((0,) * len(shapes), {})),
-                jax.tree.structure(dict.fromkeys(names.decode().split(), 0)),
+                jax.tree.structure(dict.fromkeys(json.loads(names), 0)),
                 backend=device.client,
                 execution_devices=[device],
             )
     compiled = build()
     payload, _, outputs = serialize_executable.serialize(compiled)
-    names = " ".join(outputs.unflatten([0] * outputs.num_leaves)).encode()
+    names = json.dumps(list(outputs.unflatten([0] * outputs.num_leaves))).encode()
     with suppress(OSError):
         _store(path, names + b"\n" + payload)
     return compiled

@@ -99,7 +99,7 @@ def _in_pieces(
         lambda one: jnp.zeros((PIECES, *one.shape), one.dtype), jax.eval_shape(piece, pieces)
     )
     outputs = jax.lax.fori_loop(jnp.zeros_like(pieces), pieces, write, blank)
-    return jax.tree.map(lambda whole: whole.reshape(-1, *whole.shape[2:]), outputs)
+    return jax.tree.map(lambda whole: jax.lax.collapse(whole, 0, 2), outputs)
 
 
 def compilations() -> int:

@@ -1,6 +1,7 @@
 """Is there a trend, when did it change, and how fast is it now?"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import jax
@@ -23,6 +24,7 @@ from trendscan.studies.series import Batch
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, Sweep
+from trendscan.studies.zipped import run_in_parts
 
 DEFAULT_MODELS = ("constant", "linear", "hinge", "step")
 EXTRAS = ("change_point", "fit", "rate", "rho")
@@ -75,7 +77,7 @@ def compare(
     settings = {"models": models, "rho": rho, "scale": scale, "extras": extras, "level": level}
     batch = Batch(y, frequency)
     study = Study("compare", {**settings, "frequency": frequency}, options, batch)
-    return study.run(Comparison(batch.time, study.runtime, **settings).plan())
+    return run_in_parts(study, partial(Comparison, batch.time, study.runtime), settings)
 
 
 class Comparison:

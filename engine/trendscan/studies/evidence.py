@@ -1,6 +1,7 @@
 """The evidence for one model under proper priors, over whole grids of hyperparameters."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -31,6 +32,7 @@ from trendscan.studies.records import Group, over_groups
 from trendscan.studies.series import Batch
 from trendscan.studies.study import Plan, Study
 from trendscan.studies.sweeps import Axis, Family, Sweep, cross, spread
+from trendscan.studies.zipped import run_in_parts
 
 # The power of y's unit that each argument of a prior, or parameter, carries; 0 if absent.
 UNIT_POWERS = dict.fromkeys(("centre", "gamma", "level", "slope", "change"), 1)
@@ -70,7 +72,7 @@ def evidence(
     settings = {"model": model, "prior": prior, "rho": rho, "extras": extras}
     batch = Batch(y, frequency)
     study = Study("evidence", {**settings, "frequency": frequency}, options, batch)
-    return study.run(Evidence(batch.time, study.runtime, **settings).plan())
+    return run_in_parts(study, partial(Evidence, batch.time, study.runtime), settings)
 
 
 def in_units(given: Arrays, shift: int) -> Arrays:

@@ -13,6 +13,7 @@ from trendscan.spec import Domain, number
 from trendscan.studies.compare import DEFAULT_MODELS, Comparison
 from trendscan.studies.series import Batch, continued, sampling_step
 from trendscan.studies.study import Study
+from trendscan.studies.zipped import run_in_parts
 
 MAX_STEPS = 100_000
 YEAR = Domain("a number on y's time axis, which for dates is in years", np.isfinite)
@@ -53,7 +54,11 @@ def forecast(
             f"until is {until:g}, and y ends at {last:g}; give a time from {last + step:g} "
             f"to {last + MAX_STEPS * step:g}."
         )
-    comparison = Comparison(batch.time, study.runtime, **settings)
-    comparison.curves = ("forecast",)
-    comparison.at = continued(batch.time[-1:], int(steps) + 1, step)[1:]
-    return study.run(comparison.plan())
+    times = continued(batch.time[-1:], int(steps) + 1, step)[1:]
+
+    def forecasting(**given: Any) -> Comparison:
+        comparison = Comparison(batch.time, study.runtime, **given)
+        comparison.curves, comparison.at = ("forecast",), times
+        return comparison
+
+    return run_in_parts(study, forecasting, settings)

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from trendscan.detection import tallies
-from trendscan.marginal.box import Box, sample_of
+from trendscan.marginal.box import Box
 from trendscan.marginal.noise import decay_of
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, Reduction, pad, padded_length
@@ -38,6 +38,10 @@ def pooled(first: Arrays, second: Arrays) -> Arrays:
         "mean": first["mean"] + gap * share,
         "squares": first["squares"] + gap**2 * share * first["used"] + second["squares"],
     }
+
+
+def _greater(first: Arrays, second: Arrays) -> Arrays:
+    return {name: np.fmax(first[name], second[name]) for name in first}
 
 
 def _empty(priors: int) -> Arrays:
@@ -80,6 +84,7 @@ class Resampled:
         self, judge: tallies.Judge, axes: dict[str, int], footprint: float, **widest: int
     ) -> Arrays:
         rows = axes["series"]
+        axes = {"setting": axes["setting"], "series": rows}  # the reduced axis comes last
         inputs = {
             "judge": judge,
             "rows": Along("series", range(rows)),
@@ -87,7 +92,7 @@ class Resampled:
             "bar": self.bar,
         }
         total = Reduction("series", pooled)
-        job = Job(tallies.tally, axes, inputs, {}, footprint, widest, total, sharing="setting")
+        job = Job(tallies.tally, axes, inputs, {}, footprint, widest, total, fill_first="setting")
         return run(job, self.runtime)
 
     def upticks(self, analysis: UpticksAnalysis) -> Arrays:
@@ -150,26 +155,34 @@ class Resampled:
         return self._tally(judge, {"setting": settings, "series": self.count}, footprint)
 
     def evidence(self, analysis: Evidence) -> Arrays:
-        """The conclusions have no unit, so one that suits the first replicate serves them all."""
-        first = sample_of(self.source.draw(len(self.time), range(1), self.seed, self.runtime)[0])
-        reach = first.high / 2 - first.low / 2
-        shift = max(analysis.shifts(reach, given)[0] for _, given, _ in analysis.members())
-        replicates, scale = self._replicates(range(self.count)), 2.0**-shift
-        priors = [
-            (in_units(given, shift), None if isinstance(prior, Box) else decay_of(rho))
-            for prior, given, rho in analysis.members()
-        ]
-        drawing = 6 * self.length
-        if analysis.model == "constant":  # each replicate needs its best prior, so none are cut
-            judge = tallies.Evidences(replicates, priors, scale, "constant")
-            return self._tally(judge, {"series": self.count}, 16 * analysis.axis.size + drawing)
-        parts = []
-        for given, decay in priors:
-            judge = tallies.Evidences(
-                replicates, [Along("setting", (given, decay))], scale, analysis.model
-            )
-            axes = {"setting": len(given["alpha"]), "series": self.count}
-            footprint, widest = analysis.tiling(self.group, axes["setting"])
-            footprint += drawing / min(axes["setting"], widest)
-            parts.append(self._tally(judge, axes, footprint, setting=widest))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        """The constant model takes two passes: the first finds each replicate's best prior."""
+        some = self.source.draw(len(self.time), range(16), self.seed, self.runtime)[0]
+        reach = np.nanmax(some, keepdims=True)[0] / 2 - np.nanmin(some) / 2
+        members = [(*member, analysis.shifts(reach, member[1])[0]) for member in analysis.members()]
+
+        def cases(numbers: range, best: np.ndarray) -> Iterator[tuple]:
+            for prior, given, rho, shift in members:
+                judge = tallies.Evidences(
+                    self._replicates(numbers),
+                    Along("setting", in_units(given, shift)),
+                    Along("setting", None if isinstance(prior, Box) else decay_of(rho)),
+                    2.0**-shift,
+                    Along("series", best),
+                    analysis.model,
+                )
+                footprint, widest = analysis.tiling(self.group, len(rho))
+                footprint += 6 * self.length / min(len(rho), widest)
+                yield judge, {"series": len(numbers), "setting": len(rho)}, footprint, widest
+
+        total, highest = _empty(analysis.axis.size), Reduction("setting", _greater)
+        for numbers in self._runs(8):
+            best = np.zeros(len(numbers))
+            if analysis.model == "constant":
+                jobs = (
+                    Job(tallies.greatest, axes, {"judge": j}, {}, floats, {"setting": w}, highest)
+                    for j, axes, floats, w in cases(numbers, best)
+                )
+                best = reduce(_greater, (run(job, self.runtime) for job in jobs))["greatest"]
+            parts = [self._tally(*case, setting=widest) for *case, widest in cases(numbers, best)]
+            total = pooled(total, {n: np.concatenate([part[n] for part in parts]) for n in total})
+        return total

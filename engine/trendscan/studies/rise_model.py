@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from trendscan.errors import InputError
 from trendscan.grid import rises
 from trendscan.grid.cells import cells_around
 from trendscan.grid.priors import Beta, Jeffreys, Prior
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import Runtime
-from trendscan.spec import PROBABILITY, interval_ends, numbers, whole
+from trendscan.spec import PROBABILITY, increasing, interval_ends, whole
 from trendscan.studies.masses import log_masses, tempered
 from trendscan.studies.study import assembled
 from trendscan.studies.sweeps import Family
@@ -106,13 +105,7 @@ def _checked_grid(grid: Any) -> np.ndarray:
     if not np.iterable(grid):
         cells = whole("grid", grid, 3, MAX_CELLS)
         return np.arange(cells) / (cells - 1)
-    points = numbers("grid", grid, PROBABILITY)
-    if points.ndim > 1 or not 2 <= len(points) <= MAX_CELLS or (np.diff(points) <= 0).any():
-        raise InputError(
-            f"grid is {np.array2string(points, threshold=6)}; give a count, or 2 to "
-            f"{MAX_CELLS:,} increasing points."
-        )
-    return points
+    return increasing("grid", grid, PROBABILITY, 2, MAX_CELLS)
 
 
 def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The one input layer: arrays, pandas and xarray objects become rows over a time axis."""
 
+import copy
 import itertools
 import math
 import sys
@@ -66,6 +67,17 @@ class Batch:
     def digest(self) -> str:
         lazy = not isinstance(self._data, np.ndarray)
         return fingerprint((self._data.name if lazy else self._data, self.time))
+
+    def part(self, dim: str, window: slice) -> "Batch":
+        """The series in a window along one dimension."""
+        part, position = copy.copy(self), self.axis.dims.index(dim)
+        part._data = self._data[(slice(None),) * position + (window,)]
+        coords = {
+            name: xr.as_variable(labels).isel({dim: window}, missing_dims="ignore")
+            for name, labels in self.axis.coords.items()
+        }
+        part.axis = Axis(self.axis.dims, part._data.shape[:-1], coords)
+        return part
 
     def raw_blocks(self, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield positions along the flattened axis and their values as given, `rows` at a time."""

@@ -1,6 +1,7 @@
 """How fast, under a prior in the data's own units?"""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -16,17 +17,20 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import RunOptions, Runtime
-from trendscan.spec import PERSISTENCE, REAL, choices, interval_ends, numbers, sweepable
+from trendscan.spec import PERSISTENCE, REAL, choices, increasing, interval_ends, sweepable
 from trendscan.studies.masses import log_masses, tempered
 from trendscan.studies.records import Group, over_groups, per_case
 from trendscan.studies.series import Batch
 from trendscan.studies.status import Status
 from trendscan.studies.study import Plan, Study, assembled
 from trendscan.studies.sweeps import Axis, Family, cross, positions
+from trendscan.studies.zipped import run_in_parts
 
 SUMMARIES = ("log_bayes_factor", "prob_above", "prob_below", "posterior_mean", "posterior_sd")
 INTERVAL = ("interval_lower", "interval_upper")
 RATES = ("posterior_mean", "posterior_sd", *INTERVAL)  # the outputs in y's units per year
+EXTRAS = ("posterior", "interval")
+MAX_GRID = 100_001
 DISPLAY_CELLS = 401
 LIKELIHOOD_EDGES, PRIOR_EDGES = 1536, 1024  # twice the first, the second and 0 make 4,096 cells
 KEPT_MASSES = 2**24
@@ -74,19 +78,18 @@ def slope(
     settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
     batch = Batch(y, frequency)
     study = Study("slope", {**settings, "frequency": frequency}, options, batch)
-    analysis = Slope(batch.time, study.runtime, **settings)
-    if "posterior" in analysis.extras and grid is None:
-        scout = Slope(batch.time, study.runtime, prior, None, rho, "interval", 1 - 1e-4)
-        ends = study.run(scout.plan())
+    analysis = partial(Slope, batch.time, study.runtime)
+    if "posterior" in choices("extras", extras, EXTRAS) and grid is None:
+        ends = run_in_parts(study, analysis, settings | {"extras": "interval", "level": 1 - 1e-4})
         low, high = float(ends.interval_lower.min()), float(ends.interval_upper.max())
         margin = 0.05 * max(high - low, 1e-6 * abs(high))
         low, high = (low - margin, high + margin) if margin > 0 else (-1, 1)
-        analysis.display = cells_around(np.linspace(low, high, DISPLAY_CELLS))
-    return study.run(analysis.plan())
+        analysis = partial(analysis, display=cells_around(np.linspace(low, high, DISPLAY_CELLS)))
+    return run_in_parts(study, analysis, settings)
 
 
 class Slope:
-    """`slope` on one time axis. `display`, the posterior's cells, may be set before `plan`."""
+    """`slope` on one time axis. `display` gives the posterior's cells where `grid` does not."""
 
     def __init__(
         self,
@@ -98,6 +101,7 @@ class Slope:
         extras: Any = (),
         level: float = 0.95,
         powers: tuple[float, float] = (1.0, 1.0),
+        display: Cells | None = None,
     ) -> None:
         self.time, self.runtime, self.powers = time, runtime, powers
         if prior is None and grid is not None:
@@ -108,9 +112,12 @@ class Slope:
         self.rho = np.nan if rho is None else sweepable("rho", rho, PERSISTENCE)
         self.rhos = Axis.of("rho", self.rho)
         self.axis = cross(self.priors.axis, self.rhos)
-        self.extras = choices("extras", extras, ("posterior", "interval"))
+        self.extras = choices("extras", extras, EXTRAS)
         self.levels = interval_ends(level)
-        self.display = self.fixed = None if grid is None else _checked_grid(grid)
+        self.fixed = (
+            None if grid is None else cells_around(increasing("grid", grid, REAL, 2, MAX_GRID))
+        )
+        self.display = self.fixed or display
         self.prior_knots = None if self.fixed else _prior_knots(self.priors)
         self._masses: dict[bytes, np.ndarray] = {}
 
@@ -222,15 +229,6 @@ class Slope:
             )
         found["log_bayes_factor"] = found.pop("log_evidence")
         return found | {"status": exact * np.int8(Status.EXACT_FIT)}
-
-
-def _checked_grid(grid: Any) -> Cells:
-    points = numbers("grid", grid, REAL)
-    if points.ndim != 1 or not 2 <= len(points) <= 100_001 or (np.diff(points) <= 0).any():
-        raise InputError(
-            f"grid is {np.array2string(points, threshold=6)}; give 2 to 100,001 increasing rates."
-        )
-    return cells_around(points)
 
 
 def _prior_knots(priors: Family) -> np.ndarray:

@@ -8,15 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from trendscan.errors import InputError
-from trendscan.grid.likelihoods import Binomial, Custom, Likelihood
-from trendscan.grid.transitions import (
-    Independent,
-    Transition,
-)
+from trendscan.grid.likelihoods import MAX_CELLS, Binomial, Custom, Likelihood
+from trendscan.grid.transitions import Independent, Transition
 from trendscan.runtime.user_function import UserFunction
 from trendscan.studies.series import Batch
-
-MAX_CELLS = 2**24
 
 
 def checked_likelihood(likelihood: Any) -> Likelihood:

@@ -12,6 +12,7 @@ from trendscan.grid.transitions import (
     LONG_GRID,
     MAX_SHIFTS,
     ChangePoint,
+    RandomWalk,
     Static,
     Together,
     Transition,
@@ -21,7 +22,7 @@ from trendscan.spec import choice
 from trendscan.studies.sweeps import Axis, Sweep
 
 REACHES = [1, 3, 6, 9, 12, 16, 20, 26, MAX_SHIFTS]  # cells
-LONG_REACHES = 2 ** np.arange(6, 21) - 1
+LONG_REACHES = [2**power - 1 for power in range(6, 21)]
 FULL_MATRIX_COLUMNS = 8  # that must share one, for it to beat blocks as wide as the grid
 
 
@@ -98,35 +99,44 @@ class Motion(NamedTuple):
         return Motion(rest, others, self.names), change.at[:count]
 
     def banded(
-        self, grids: dict[str, np.ndarray], longest_wait: float, sharing: int, series: int
+        self, grids: dict[str, np.ndarray], longest_wait: float, per_tile: int, series: int
     ) -> list[tuple[np.ndarray, Transition]]:
-        """The settings in groups, each with the narrowest bands for its tiles of `sharing`."""
-        # Walks share one reach, or each combination would need its own program.
-        needed, sizes = np.zeros(self.axis.size), self.walked_sizes(grids) or [1]
+        """The settings in groups, each with the narrowest bands for its tiles of `per_tile`."""
+        size = max(self.walked_sizes(grids), default=1)
+        columns = series * math.prod(map(len, grids.values())) / size
+        reaches = _reaches(size, columns)
+        # Bounded walks share one reach, or each combination would need its own program.
+        needed = np.zeros(self.axis.size)
         for walk in _walks(self.transition):
-            spacing = np.diff(grids[walk.target][:2]).item()
-            needed = np.maximum(needed, walk.cells_reached(spacing, longest_wait))
-        size, cells = max(sizes), math.prod(map(len, grids.values()))
-        fitting = [reach for reach in REACHES if reach <= size // 2]
-        if size >= LONG_GRID:
-            few = series * cells < FULL_MATRIX_COLUMNS * size
-            fitting += [*LONG_REACHES[(size if few else size // 3) > LONG_REACHES], *[size] * few]
-            needed = np.minimum(needed, size)
+            if isinstance(walk, RandomWalk):
+                spacing = np.diff(grids[walk.target][:2]).item()
+                needed = np.maximum(needed, walk.cells_reached(spacing, longest_wait))
         order = np.argsort(-needed, kind="stable")
-        widest_in_tile = needed[order][np.arange(len(order)) // sharing * sharing]
-        reaches = np.array([*fitting, 0])[np.searchsorted(fitting, widest_in_tile)]
+        widest_in_tile = needed[order][np.arange(len(order)) // per_tile * per_tile]
+        chosen = np.searchsorted(reaches[:-1], widest_in_tile)  # type: ignore[arg-type]
         groups = []
-        for reach in dict.fromkeys(reaches):
+        for number in dict.fromkeys(chosen):
 
-            def narrowed(node: Transition, cells: int | None = int(reach) or None) -> Transition:
-                return node.replaced(reach=cells) if isinstance(node, Walk) else node
+            def narrowed(node: Transition, reach: int | None = reaches[number]) -> Transition:
+                own = reach if isinstance(node, RandomWalk) else reaches[-1]
+                return node.replaced(reach=own) if isinstance(node, Walk) else node
 
-            settings = order[reaches == reach]
+            settings = order[chosen == number]
             groups.append((settings, self.take(settings).mapped(narrowed)))
         return groups
 
     def walked_sizes(self, grids: dict[str, np.ndarray]) -> list[int]:
         return [len(grids[walk.target]) for walk in _walks(self.transition)]
+
+
+def _reaches(size: int, columns: float) -> list[int | None]:
+    """The reaches worth having on a grid that so many columns share. The last serves any walk."""
+    reaches = [reach for reach in REACHES if reach <= size // 2]
+    if size < LONG_GRID:
+        return [*reaches, None]
+    if columns < FULL_MATRIX_COLUMNS:
+        return [*reaches, *(reach for reach in LONG_REACHES if reach < size), size]
+    return [*reaches, *(reach for reach in LONG_REACHES if reach < size // 3), None]
 
 
 def has_large_matrix(transition: Transition, grids: dict[str, np.ndarray]) -> bool:

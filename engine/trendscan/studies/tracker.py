@@ -77,12 +77,17 @@ class Tracker:
         self.model = Model(likelihood, pad(time * 1.0, self.length), elapsed, origin * 1.0, None)
 
     def _inputs(
-        self, data: Data, slack: float | None, transition: Transition, settings: int
+        self,
+        data: Data,
+        slack: float | None,
+        transition: Transition,
+        settings: int,
+        along: str = "setting",
     ) -> dict:
         return {
             "model": self.model._replace(slack=slack),
             "data": Along("series", jax.tree.map(lambda a: pad(a, self.length, np.nan), data)),
-            "transition": Along("setting", transition),
+            "transition": Along(along, transition),
             "setting": Along("setting", range(settings)),
             "log_prior": Along("prior", self.log_prior),
         }
@@ -313,14 +318,12 @@ class Tracker:
         self, kernel: Callable, given: tuple[Data, Transition], slack: float | None
     ) -> Arrays:
         data, transition = given
-        inputs = self._inputs(data, slack, self.motion.transition, 1)
-        inputs["transition"] = Along("series prior", transition)
+        inputs = self._inputs(data, slack, transition, 1, "series prior")
         del inputs["setting"]
         axes = {"series": len(data.value), "prior": len(self.log_prior)}
         # Each has its own matrices, and all the climbers in a tile wait for the slowest.
-        footprint = self._footprint(self.motion, None)
-        job = Job(kernel, axes, inputs, footprint=footprint, widest={"series": 4, "prior": 4})
-        return run(job, self.runtime)
+        widest = {"series": 4, "prior": 4}
+        return self._run(kernel, axes, inputs, self._footprint(self.motion, None), widest=widest)
 
     def climb(self, data: Data, log_evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best hyperparameters [name, series, prior] and their evidence, from the sweep's."""

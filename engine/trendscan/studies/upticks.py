@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -18,6 +19,7 @@ from trendscan.studies.series import Batch, adjacent_steps
 from trendscan.studies.status import Status
 from trendscan.studies.study import Lookup, Plan, Study, assembled
 from trendscan.studies.sweeps import Axis, cross, positions, spread
+from trendscan.studies.zipped import run_in_parts
 
 SUMMARIES = ("prob_above", "prob_below", "posterior_mean", "posterior_sd", "log_evidence")
 EXTRAS = ("posterior", "interval", "history", "first_detection")
@@ -80,9 +82,9 @@ def upticks(
     }
     batch = Batch(y, frequency)
     study = Study("upticks", {**settings, "frequency": frequency}, options, batch)
-    analysis = UpticksAnalysis(batch.time, study.runtime, **settings)
-    result = study.run(analysis.plan())
-    if "posterior" in analysis.extras:
+    result = run_in_parts(study, partial(UpticksAnalysis, batch.time, study.runtime), settings)
+    if "p_posterior" in result:
+        analysis = UpticksAnalysis(batch.time, study.runtime, prior, grid)
         priors, masses = analysis.model.priors.axis, analysis.model.log_prior(analysis.finest)
         result["p_prior"] = (*priors.dims, "p_grid"), np.exp(masses).reshape(*priors.shape, -1)
     return result
