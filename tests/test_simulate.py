@@ -68,6 +68,16 @@ def test_bootstrapped_rises_vary_as_in_white_noise(method):
     assert_allclose(variance, 165 / 12, 0.15 if method == "block" else 0.04)
 
 
+@pytest.mark.parametrize("method", ["block", "ar"])
+def test_a_short_records_replicates_have_slopes_as_varied_as_the_truth(method):
+    # A least-squares slope in unit white noise has variance 1 / sum((t - mean t)**2).
+    time, records = TIME[:16] - 7.5, np.random.default_rng(0).normal(size=(200, 16))
+    sources = (Bootstrap(y, method, trend="remove", model="linear") for y in records)
+    variances = [(source.sample(None, 256).values @ time).var() for source in sources]
+    # Plain blocks of residuals give 0.75. One record's estimate has an sd of about 80%.
+    assert_allclose(np.mean(variances) / (time @ time), 1, 0.2)
+
+
 @pytest.mark.parametrize("trend", ["keep", "remove", -0.2])
 def test_bootstrap_keeps_removes_or_replaces_the_trend(trend):
     time = np.arange(164)

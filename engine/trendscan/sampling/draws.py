@@ -94,15 +94,24 @@ class Walk(Process):
 
 
 class Resampling(Process):
-    """A curve plus residuals resampled in circular blocks, or as innovations without `block`."""
+    """A curve plus residuals resampled in circular blocks, or as innovations without `block`.
+
+    Fitting took the noise's slowest parts out of the residuals. Each block gets them back, as the
+    rows of `lost` times weights of its own; otherwise replicates' trends would vary too little.
+    """
 
     time: Any  # less its mean
     curve: Any
     residuals: Any
+    lost: Any  # [fitted column, residual]
     innovations: Any
     count: Any
     block: Any
     rounding: Any
+
+    def shocks(self, key: Array, length: int) -> Array:
+        shape = (length,) if self.block is None else (length, 1 + len(self.lost))
+        return jax.random.uniform(key, shape)
 
     def series(self, shocks: Array, setting: Setting) -> Array:
         def pick(uniform: Array, count: Array) -> Array:
@@ -115,7 +124,11 @@ class Resampling(Process):
             )
         else:
             number, place = jnp.divmod(jnp.arange(len(shocks)), self.block)
-            noise = self.residuals[(pick(shocks[number], self.count) + place[:, None]) % self.count]
+            start, *weights = shocks[number].swapaxes(0, 1)
+            source = (pick(start, self.count) + place[:, None]) % self.count
+            noise = self.residuals[source]
+            for weight, column in zip(weights, self.lost, strict=True):
+                noise += math.sqrt(12) * (weight - 0.5) * column[source]  # of variance 1
         curve = setting["level"] + setting["kept"] * self.curve + setting["slope"] * self.time
         return _rounded(curve[:, None] + noise, self.rounding)
 

@@ -29,6 +29,8 @@ class Fit(NamedTuple):
     coefficients: np.ndarray  # of 1, time, and the change
     residuals: np.ndarray
     rho: float
+    sd: float
+    lost: np.ndarray  # the fitted columns, orthogonal, and as large as the noise along them
 
 
 class Bootstrap(Source):
@@ -110,12 +112,13 @@ class Bootstrap(Source):
         design = self._design(time[seen], model, knot, origin)
         coefficients, _, rank, _ = np.linalg.lstsq(design, values[seen] - mean)
         # Fitting shrinks the residuals and their correlation; both are put back, to first order.
-        residuals = (values[seen] - mean - design @ coefficients) * math.sqrt(
-            count / (count - rank)
-        )
+        residuals = values[seen] - mean - design @ coefficients
+        sd = math.sqrt(residuals @ residuals / (count - rank))
         sample = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1)
         rho = float(np.clip(sample + (rank + (rank + 2) * sample) / count, -0.98, 0.98))
-        return Fit(model, knot, origin, coefficients, residuals, rho)
+        slow_sd = sd * math.sqrt(min((1 + rho) / (1 - rho), count / rank))
+        lost = np.linalg.qr(design)[0].T * slow_sd * (np.arange(3) < rank)[:, None]
+        return Fit(model, knot, origin, coefficients, residuals, rho, sd, lost)
 
     @property
     def block_length(self) -> int:
@@ -127,6 +130,16 @@ class Bootstrap(Source):
     def own_length(self) -> int:
         return len(self.record[0])
 
+    def provenance(self) -> dict[str, Any]:
+        count = len(self.fit.residuals)
+        return {
+            "record_values": count,
+            "record_gaps": self.own_length() - count,
+            "record_model": DEFAULT_MODELS[self.fit.model],
+            "record_sd": self.fit.sd,
+            "record_rho": self.fit.rho,
+        }
+
     def timeline(self, n: int) -> Timeline:
         time, values, _ = self.record
         return Timeline(continued(time, n, sampling_step(time)), np.resize(~np.isnan(values), n))
@@ -137,7 +150,7 @@ class Bootstrap(Source):
         fixed = {
             "kept": float(named and self.trend == "keep"),
             "level": np.nanmean(self.record[1]),
-            "sd": self.fit.residuals.std(),
+            "sd": self.fit.sd,
             "rho": self.fit.rho,
         }
         return Sweep(
@@ -149,12 +162,16 @@ class Bootstrap(Source):
 
     def process(self, time: np.ndarray) -> draws.Process:
         fit, values = self.fit, self.record[1]
-        residuals, innovations = fit.residuals, fit.residuals[1:] - fit.rho * fit.residuals[:-1]
+        residuals = fit.residuals
+        if self.method == "ar":
+            residuals = residuals * fit.sd / (residuals.std() or 1)
+        innovations = residuals[1:] - fit.rho * residuals[:-1]
         size = 2 ** len(residuals).bit_length()
         return draws.Resampling(
             time - fit.origin,
             self._design(time, fit.model, fit.knot, fit.origin) @ fit.coefficients,
             pad(residuals, size),
+            pad(fit.lost, size),
             pad(innovations - innovations.mean(), size),
             len(residuals),
             self.block_length if self.method == "block" else None,

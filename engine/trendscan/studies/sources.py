@@ -53,6 +53,10 @@ class Source(Spec, ABC):
     def own_length(self) -> int | None:
         return None
 
+    def provenance(self) -> dict[str, Any]:
+        """What a result's `attrs` should say of any real record behind the source."""
+        return {}
+
     def draw(self, n: int, replicates: range, seed: int, runtime: Runtime) -> np.ndarray:
         """Values [setting, replicate, time]."""
         sweep, length = self.sweep(), padded_length(n, len(replicates))
