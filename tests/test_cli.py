@@ -106,6 +106,20 @@ def test_json_is_all_that_reaches_standard_output(cli):
         (["track", "--likelihood", "GaussianErrors(errors=limits(3, 4))"], "smoothed mean goes"),
         # Weatherhead et al. (1998) give 20 years for this trend and noise.
         (["power", "--detector", "KnownNoise", "--n", "10:30", "--stopping"], "takes 20 years"),
+        (
+            [
+                "power",
+                "swiss-cherry",
+                "--where",
+                "station=Elm",
+                "--slope=-0.2",
+                "--n",
+                "70",
+                "--detector",
+                "LeastSquares",
+            ],
+            "Simulated a trend of -0.2 days a year in the record's own noise",
+        ),
         (["sensitivity", "--analysis", "upticks", "--replicates", "0"], "depends on the prior"),
         (["run", "pandey-constant"], "The evidence is greatest at prior gamma 0.01"),
         (["run", "classic-upticks"], "0.8627"),
@@ -147,6 +161,7 @@ def test_bench_saves_runs_and_compares_them(cli):
         (None, ["analyse", "--plot", "figure.doc"], "extension of figure.doc"),
         (None, ["analyse", "--where", "station"], "COLUMN=VALUE"),
         (None, ["power", "nile", "--sd", "1"], "FILE supplies the noise"),
+        (None, ["analyse", "swiss-cherry", "--where", "station=Wattwil"], "mean 'Wattwil, SG'?"),
         (None, ["run", "swiss-chery"], "did you mean 'swiss-cherry'"),
     ],
 )

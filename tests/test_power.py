@@ -112,6 +112,7 @@ def test_statistics_equal_the_analyses_with_gaps_and_rounding(detector, analysis
         kept.update(program(tiling.inputs(0), options.find_devices(None)[0]))
         raise InterruptedError
 
+    monkeypatch.setattr("trendscan.studies.detectors.WORTH_A_SPAN", 1)  # one for each length
     monkeypatch.setattr(power_module._Simulation, "measure", keep_statistics)
     with pytest.raises(InterruptedError):
         ts.power(source, detector, [20, 30], 16)

@@ -150,6 +150,7 @@ def test_data_drawn_from_the_prior_seldom_conflict_with_it(model, prior):
     [
         ({"analysis": "slop"}, "did you mean 'slope'"),
         ({"analysis": "compare", "prior": ts.priors.Uniform()}, "compare analysis is 'prior'"),
+        ({"prior": ts.priors.Normal(0, [0.01, 0.1])}, "analysis='slope' for a prior on the rate"),
         ({"threshold": 3}, "threshold is 3"),
         ({"replicates": -1}, "replicates is -1"),
         ({"bootstrap": "block"}, "give a source"),

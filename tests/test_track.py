@@ -250,6 +250,19 @@ def test_jeffreys_on_a_grid_with_0_and_1():
     assert_allclose(found, np.log(1 / 2 * 1 / 4 * 3 / 6), 0, 1e-3)  # Polya's urn
 
 
+@pytest.mark.parametrize("start", [0, 1e-6, 30])
+def test_the_climb_reaches_a_fine_sweeps_peak_from_afar(start):
+    counts, poisson = [2, 3, 6, 9, 15, 12], lk.Poisson(np.linspace(0, 30, 61))
+    swept = ts.track(counts, poisson, tr.RandomWalk("rate", np.linspace(1, 6, 64))).log_evidence
+    found = ts.track(counts, poisson, tr.RandomWalk("rate", start), extras="best")
+    assert swept.max() - 1e-4 < found.best_log_evidence < swept.max() + 1e-3
+
+
+def test_a_constant_series_has_no_scale_to_infer():
+    found = ts.track([[1, 3, 2, 5], [2, 2, 2, 2]], lk.Gaussian())
+    assert found.status.values.tolist() == ["ok", "constant"]
+
+
 def test_banded_walks_equal_full_matrices(monkeypatch):
     y = np.random.default_rng(1).integers(0, 2, (2, 30))
     walks = tr.RandomWalk("p", [0.002, 0.3, 0, 0.007, 0.1, 0.2, 0.004, 0.15])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_tra
 import jax
 import numpy as np
 
-from trendscan.errors import InputError, suggestion
+from trendscan.errors import InputError, brief, suggestion
 
 
 class Domain(NamedTuple):
@@ -39,7 +39,7 @@ def numbers(name: str, value: Any, domain: Domain) -> np.ndarray:
             raise TypeError
         array = np.array(value, float)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} is {value!r}; give {domain.description}.") from None
+        raise InputError(f"{name} is {brief(value)}; give {domain.description}.") from None
     if array.size == 0:
         raise InputError(f"{name} is empty; give at least one value.")
     outside = ~domain.holds(array)
@@ -75,7 +75,7 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     one: Any = value[()] if isinstance(value, np.ndarray) else value
     is_number = isinstance(one, Real)
     if not is_number:
-        raise InputError(f"{name} is {value!r}; give one whole number.")
+        raise InputError(f"{name} is {brief(value)}; give one whole number.")
     if not least <= one <= most or one % 1:
         raise InputError(f"{name} is {value}; give a whole number from {least:,} to {most:,}.")
     return int(one)
@@ -84,7 +84,7 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     """Return `value` if it is one of `options`."""
     if not (isinstance(value, str) and value in options):
-        raise InputError(f"{name} is {value!r}; {suggestion(value, options)}")
+        raise InputError(f"{name} is {brief(value)}; {suggestion(value, options)}")
     return value
 
 

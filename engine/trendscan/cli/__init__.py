@@ -20,6 +20,7 @@ def main() -> None:
     except InputError as error:
         message = "".join(letter if letter.isprintable() else " " for letter in str(error))
         message = re.sub(r"^y(?= (is|has) )", "the series", message)  # Python's name for it
+        message = re.sub(r"^y(?= holds )", "the input", message)
         print(f"trendscan: {message}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:

@@ -285,10 +285,12 @@ def power(
         Texts,
         option(
             "Such as MannKendall or 'BayesFactor(3)'; repeat it for several. By default "
-            "BayesFactor(10)."
+            "BayesFactor(10), for the shape that is simulated."
         ),
     ] = None,
-    n: Annotated[str, option("The record lengths.", "--n")] = "10:150",
+    n: Annotated[
+        Text, option("The record lengths. By default 10:150, or later past gaps.", "--n")
+    ] = None,
     false_alarm: Annotated[
         float | None, option("Calibrate each threshold to this false-alarm rate.")
     ] = None,
@@ -299,14 +301,15 @@ def power(
     replicates: Annotated[int, option("Series per setting.")] = 10_000,
     seed: Seed = 0,
 ) -> None:
-    """How long a record would it take? With FILE, the noise is resampled from that series."""
-    from trendscan.workflows.defaults import chosen_source
+    """How long a record would it take? Noise comes from FILE, or else from --sd and --rho."""
+    from trendscan.workflows.defaults import chosen_source, power_defaults
 
     with _session(reading, writing, running) as session:
         numbers = session.settings(slope=slope, sd=sd, rho=rho)
-        settings = session.settings(source=source, detector=detector or "BayesFactor(10)", n=n)
+        settings = session.settings(source=source, detector=detector, n=n)
         record = None if reading == Reading() else session.input
         settings["source"] = chosen_source(settings.get("source"), record, numbers)
+        settings = power_defaults(settings["source"]) | settings
         settings |= {
             "replicates": replicates,
             "seed": seed,

@@ -27,8 +27,8 @@ class Reading:
         str | None,
         typer.Argument(
             help=(
-                "A table or NetCDF file, - for standard input, or hadcrut5 (the default), nile, "
-                "washington-cherry or swiss-cherry."
+                "A table or NetCDF file, - for standard input, or hadcrut5 (the default, except "
+                "for power), nile, washington-cherry or swiss-cherry."
             ),
             metavar="[FILE]",
         ),

@@ -7,6 +7,7 @@ lengths in one pass.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,9 @@ from trendscan.marginal import classical, comparison, regression, zellner
 from trendscan.marginal.noise import Metric, Record, edge_products, edges_at, metric_of
 from trendscan.spec import Spec, static
 from trendscan.special import log_sum_exp, positive_log, stored
+
+# Runs of the lengths that are padded alike, as (start, stop, values).
+Spans = tuple[tuple[int, int, int], ...]
 
 
 class Design(NamedTuple):
@@ -72,19 +76,27 @@ def prefix_lines(
 
 
 def _over_prefixes(
-    function: Callable[[Record, Any], Array], values: Array, design: Design, extra: Any
+    function: Callable[[Record, Any], Array],
+    values: Array,
+    design: Design,
+    extra: Any,
+    spans: Spans,
 ) -> Array:
     """For statistics that running sums cannot serve: one length at a time."""
 
-    def at_length(current: tuple) -> Array:
+    def at_length(size: int, current: tuple) -> Array:
         count, step, extra = current
-        real = jnp.arange(len(values)) < count
-        kept = jnp.minimum(jnp.arange(len(values)), count - 1)
-        time = design.time[kept] - (real * design.time).sum() / count
-        rows = values[kept] - real @ values / count
+        real, kept = jnp.arange(size) < count, jnp.minimum(jnp.arange(size), count - 1)
+        time = design.time[kept] - (real * design.time[:size]).sum() / count
+        rows = values[kept] - real @ values[:size] / count
         return jax.vmap(lambda row: function(Record(time, row, count, step), extra), 1)(rows)
 
-    return jax.lax.map(at_length, (design.counts, design.steps, extra))
+    each = (design.counts, design.steps, extra)
+    found = [
+        jax.lax.map(partial(at_length, size), jax.tree.map(itemgetter(slice(start, stop)), each))
+        for start, stop, size in spans
+    ]
+    return jnp.concatenate(found)
 
 
 class LinearFactor(Statistic):
@@ -112,6 +124,7 @@ class ModelFactor(Statistic):
     nodes: comparison.Nodes
     factors: dict[int, zellner.Factor]
     models: tuple[str, ...] = static()
+    spans: Spans = static()
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         def log_factor(record: Record, factors: dict) -> Array:
@@ -121,7 +134,7 @@ class ModelFactor(Statistic):
             terms, _ = comparison.log_marginals(score, self.nodes)
             return log_sum_exp(terms[1:]) - log_sum_exp(terms[0]) - jnp.log(len(self.models))
 
-        return _over_prefixes(log_factor, values, design, self.factors)
+        return _over_prefixes(log_factor, values, design, self.factors, self.spans)
 
     def footprint(self, times: int, lengths: int) -> int:
         return 2 * times * self.nodes.decay.shape[1]
@@ -176,6 +189,7 @@ class SurgeT(Statistic):
 
     rho: Any
     trim: Any
+    spans: Spans = static()
 
     def __call__(self, values: Array, design: Design, setting: dict[str, Array]) -> Array:
         def largest(record: Record, _: None) -> Array:
@@ -191,7 +205,7 @@ class SurgeT(Statistic):
             inside = admissible & (change.index >= margin) & (change.index < record.count - margin)
             return jnp.sqrt(jnp.where(inside, gain, 0).max() * record.count)  # the ML variance
 
-        return _over_prefixes(largest, values, design, None)
+        return _over_prefixes(largest, values, design, None, self.spans)
 
     def footprint(self, times: int, lengths: int) -> int:
         return 2 * times * len(self.rho)

@@ -1,6 +1,7 @@
 """Chooses the time, value and station columns that the caller left open."""
 
 import re
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from trendscan.io.table import Table, plain
 
 _LIKE_NUMBER = re.compile(r"[-+\u2212\u2013<>~(]?[.,]?\d|[-+]?inf(inity)?$", re.I)
 _MEMBER = re.compile(r"^(reali[sz]ation|member|ensemble( member)?|ens|run|sim|simulation) ?\d+$")
+_MAX_SUGGESTED = 20_000  # values searched for a near miss
 
 
 def lengthen(table: Table) -> None:
@@ -41,9 +43,11 @@ def select_rows(table: Table, options: Options) -> list[int]:
             text = str(item).strip()
             matches = np.array(texts) == text if text in texts else spellings == _comparable(text)
             if not matches[codes].any():
+                near = get_close_matches(text, texts[:-1][:_MAX_SUGGESTED], 1)
+                hint = f"did you mean {near[0]!r}? Its" if near else "its"
                 raise InputError(
                     f"where= (--where) finds no row with {table.name(columns[-1])} = {item!r}; "
-                    f"its values are {listing(texts[:-1], 12)}"
+                    f"{hint} values are {listing(texts[:-1], 12)}"
                 )
             keep |= matches
         table.cells = table.cells[keep[codes]]

@@ -31,9 +31,9 @@ def save(result: xr.Dataset, path: PathLike, *, inputs: Iterable[PathLike] = ())
     Raises:
         InputError: If the format is unknown or too small, or the file cannot be written.
     """
-    check_format(path)
     if not isinstance(result, xr.Dataset):
-        raise InputError(f"result is a {type(result).__name__}; pass an xarray Dataset")
+        raise InputError(f"result is a {type(result).__name__}; give a Dataset, then the path")
+    check_format(path)
     with replacing(path, inputs) as draft:
         _WRITERS[draft.suffix.lower()](result, draft)
 

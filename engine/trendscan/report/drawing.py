@@ -143,4 +143,4 @@ def draw_sweep(
 
 def needs(result: xr.Dataset, name: str, extra: str) -> None:
     if name not in result:
-        raise InputError(f"this figure needs the extra {extra!r}; run the analysis again with it.")
+        raise InputError(f"this figure needs more; run the analysis again with extras={extra!r}.")

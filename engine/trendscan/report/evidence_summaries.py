@@ -25,12 +25,14 @@ from trendscan.report.wording import (
 EDGE = 0.05
 
 
-def _evidence_tables(title: str, result: xr.Dataset, extra: dict) -> tuple[str, list[Table]]:
+def _evidence_tables(
+    title: str, result: xr.Dataset, extra: dict, per_series: dict
+) -> tuple[str, list[Table]]:
     """A sentence on the best setting, and the evidence as a table."""
     evidence = result.log_evidence
     if result.status.size > 1:
         swept = [dim for dim in evidence.dims if dim not in result.status.dims]
-        columns = {"greatest ln Z": (evidence.max(swept, skipna=False), two_places)}
+        columns = {"greatest ln Z": (evidence.max(swept, skipna=False), two_places)} | per_series
         verdict = f"Evidence for {int(analysed(result).sum()):,} of {result.status.size:,} series."
         return verdict, [row_table(title, with_status(columns, result), 200)]
     if evidence.size == 1:
@@ -50,7 +52,7 @@ def _evidence_tables(title: str, result: xr.Dataset, extra: dict) -> tuple[str, 
 
 def summarise_evidence(result: xr.Dataset) -> Summary:
     settings = settings_of(result)
-    verdict, tables = _evidence_tables("ln Z", result, {})
+    verdict, tables = _evidence_tables("ln Z", result, {}, {})
     moments = [
         str(name).removesuffix("_mean") for name in result.data_vars if str(name).endswith("_mean")
     ]
@@ -79,6 +81,17 @@ def summarise_evidence(result: xr.Dataset) -> Summary:
     return Summary(f"Evidence for the {settings['model']} model", verdict, [], tables, methods)
 
 
+def _log_movement_factor(result: xr.Dataset) -> xr.DataArray | None:
+    """For each series, where the only sweep is of widths that start from 0."""
+    evidence = result.log_evidence
+    swept = [dim for dim in evidence.dims if dim not in result.status.dims]
+    if swept != ["width"] or result.width.size < 2 or result.width[0] != 0:
+        return None
+    with np.errstate(invalid="ignore"):
+        moving = evidence.isel(width=slice(1, None)).reduce(np.logaddexp.reduce, "width")
+    return moving - np.log(result.width.size - 1) - evidence.isel(width=0, drop=True)
+
+
 def summarise_track(result: xr.Dataset) -> Summary:
     settings = settings_of(result)
     weighed = (
@@ -86,7 +99,9 @@ def summarise_track(result: xr.Dataset) -> Summary:
         if "transition_posterior" in result
         else {}
     )
-    verdict, tables = _evidence_tables("Evidence for each setting", result, weighed)
+    moved = _log_movement_factor(result)
+    per_series = {} if moved is None else {"Bayes factor for movement": (moved, factor)}
+    verdict, tables = _evidence_tables("Evidence for each setting", result, weighed, per_series)
     findings, edge = [], float(result.edge_mass.max())
     if (
         "mean_log_evidence" in result
@@ -95,16 +110,8 @@ def summarise_track(result: xr.Dataset) -> Summary:
         findings.append(
             f"Averaged over the settings, ln Z = {result.mean_log_evidence.item():.2f}."
         )
-    if (
-        "width" in result.dims
-        and result.log_evidence.ndim == 1 < result.width.size
-        and result.width[0] == 0
-    ):
-        moving = np.logaddexp.reduce(result.log_evidence.values[1:]) - np.log(result.width.size - 1)
-        findings.append(
-            "The Bayes factor for movement against none is "
-            f"{factor(moving - result.log_evidence.values[0])}."
-        )
+    if moved is not None and moved.size == 1:
+        findings.append(f"The Bayes factor for movement against none is {factor(moved.item())}.")
     for name in map(str, result.data_vars):
         values = result[name].values
         if name.startswith("best_") and values.size == 1:
@@ -130,6 +137,11 @@ def summarise_track(result: xr.Dataset) -> Summary:
     if not np.isnan(edge):
         findings.append(
             f"The grid's outermost cells hold {percent(edge)} of the probability{whose}.{advice}"
+        )
+    if settings["transition"]["kind"] != "Static":
+        findings.append(
+            "Noise with more memory or scatter than the likelihood allows also counts as movement. "
+            "For a trend, `trendscan analyse` gives the verdict."
         )
     methods = (
         f"The parameters of {spec_text(settings['likelihood'])} were updated on a grid, one "

@@ -19,11 +19,14 @@ from trendscan.report.drawing import (
     value_label,
 )
 from trendscan.report.wording import (
+    figure,
     per_year,
     percent,
     settings_of,
     spaced,
 )
+
+MAX_NAMED = 20
 
 
 def _band(axes: Axes, result: xr.Dataset, name: str, label: str) -> None:
@@ -98,6 +101,15 @@ def _geography(result: xr.Dataset) -> list[Any]:
     return [names[0] for names in found] if all(found) else []
 
 
+def _reach(values: xr.DataArray, share: float) -> float:
+    """A size that few values exceed, so that those few do not flatten the rest."""
+    return float(np.nanquantile(np.append(np.abs(values.values), 0), share)) or 1.0
+
+
+def _colours(rates: xr.DataArray) -> dict[str, Any]:
+    return {"cmap": "RdBu_r", "norm": Normalize(-_reach(rates, 0.98), _reach(rates, 0.98))}
+
+
 def many_figure(result: xr.Dataset) -> Figure:
     """Maps for a grid of series, and otherwise a ranked plot, with a map of any stations."""
     evidence, rate, flagged = (
@@ -105,8 +117,6 @@ def many_figure(result: xr.Dataset) -> Figure:
         result.current_rate,
         result.verdict == "trend",
     )
-    reach = float(np.nanquantile(np.append(np.abs(rate.values), 0), 0.98)) or 1.0
-    rates: dict[str, Any] = {"cmap": "RdBu_r", "norm": Normalize(-reach, reach)}
     where, unit = _geography(result), f"rate now, {per_year(result)}"
     if evidence.ndim == 2:
         order = where if set(where) == set(evidence.dims) else evidence.dims[::-1]
@@ -120,7 +130,7 @@ def many_figure(result: xr.Dataset) -> Figure:
             vmax=2,
             extend="both",
         )
-        x, y = draw_map(axes["rate"], rate.transpose(*order), unit, extend="both", **rates)
+        x, y = draw_map(axes["rate"], rate.transpose(*order), unit, extend="both", **_colours(rate))
         across, up = np.nonzero(flagged.transpose(*order).values)
         axes["rate"].scatter(
             x[across], y[up], min(6, 4000 / flagged.size), "k", linewidths=0, rasterized=True
@@ -145,6 +155,15 @@ def many_figure(result: xr.Dataset) -> Figure:
         axes[name].scatter(rank, values.values.ravel()[order], 8, colours, linewidths=0)
         axes[name].axhline(np.log10(3) * (name == "evidence"), color="0.4", linewidth=0.5)
         axes[name].set_xlabel("series, ranked")
+        if values.ndim == 1 and len(order) <= MAX_NAMED:
+            names = [text(figure(label)) for label in values[values.dims[0]].values[order]]
+            axes[name].set_xticks(rank, names, rotation=60, ha="right", rotation_mode="anchor")
+    widest = max(
+        1.1 * _reach(rate, 1),
+        *(_reach(result[f"current_rate_{end}"], 0.9) for end in ("lower", "upper")),
+    )
+    bottom, top = axes["rate"].get_ylim()
+    axes["rate"].set_ylim(max(bottom, -1.2 * widest), min(top, 1.2 * widest))
     axes["evidence"].set(
         title="Evidence; orange is a Bayes factor above 3", ylabel="log10 Bayes factor for a trend"
     )
@@ -155,12 +174,14 @@ def many_figure(result: xr.Dataset) -> Figure:
             x,
             y,
             np.where(flagged, 55, 18),
-            rate,
+            result.sen_slope,
             edgecolors=np.where(flagged, "k", "0.6").tolist(),
             linewidths=0.6,
-            **rates,
+            **_colours(result.sen_slope),
         )
-        drawn.colorbar(dots, ax=axes["map"], label=text(unit), extend="both")
+        drawn.colorbar(
+            dots, ax=axes["map"], label=text(f"Sen's slope, {per_year(result)}"), extend="both"
+        )
         aspect = 1 / max(0.2, np.cos(np.radians(float(y.mean()))))
         axes["map"].set(
             title="Stations; large circles have a trend", xlabel="longitude", ylabel="latitude"

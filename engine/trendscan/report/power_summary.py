@@ -1,5 +1,6 @@
 """Power studies in words."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,15 +9,18 @@ import numpy as np
 import xarray as xr
 
 from trendscan.report.wording import (
+    SHAPES,
     Summary,
     Table,
     figure,
+    per_year,
     percent,
     row_table,
     settings_of,
     spaced,
     spec_text,
     spoken,
+    tally,
 )
 
 EXCESSIVE = 0.075  # a false-alarm rate
@@ -103,12 +107,41 @@ def _rates(result: xr.Dataset) -> Table:
     return table
 
 
+def _simulated(result: xr.Dataset) -> list[str]:
+    """What was drawn and how it was tested, so that a slip in either shows."""
+    settings, facts = settings_of(result), result.attrs
+    source, rate = settings["source"], settings["false_alarm"]
+    calibrated = f", with its threshold set to {100 * rate:g}% false alarms" if rate else ""
+    tested = f"Tested by {spec_text(settings['detector'])}{calibrated}."
+    if "record_values" not in facts:
+        return [f"Simulated {spec_text(source)}. {tested}"]
+    count, gaps, trend = facts["record_values"], facts["record_gaps"], source["trend"]
+    named = {
+        "keep": f"the record's fitted curve, {SHAPES[facts['record_model']]},",
+        "remove": "no trend",
+    }
+    curve = named.get(str(trend)) or f"a trend of {spec_text(trend)} {per_year(result)}"
+    # Years go as the long-run sd to the power 2/3, and that has a relative error of sqrt(1.5 / n).
+    doubt = 2 / 3 * math.sqrt(1.5 / count)
+    return [
+        f"Simulated {curve} in the record's own noise (sd {figure(facts['record_sd'])}, rho "
+        f"{facts['record_rho']:.2f}). {tested}",
+        f"That noise is known from {count:,} values, which leaves any years needed uncertain by "
+        f"about {doubt:.0%}. The errors below are those of the simulation alone.",
+        *[
+            f"The record's {tally(gaps, 'gap is', 'gaps are')} copied into every series, and "
+            "repeated in longer ones. --from and --to can leave out a sparse stretch."
+        ]
+        * bool(gaps),
+    ]
+
+
 def summarise_power(result: xr.Dataset) -> Summary:
     settings, alarms = settings_of(result), result.false_alarm_rate
     target, rate = f"{100 * settings['target']:g}% power", settings["false_alarm"]
     low, high = percent(alarms.min()), percent(alarms.max())
     span = f"are {low}" if low == high else f"range from {low} to {high}"
-    findings = [f"Without the trend, false alarms {span}."]
+    findings = [*_simulated(result), f"Without the trend, false alarms {span}."]
     if alarms.max() > EXCESSIVE and rate is None:
         findings.append(
             "Power means little at that false-alarm rate; --false-alarm 0.05 calibrates each "

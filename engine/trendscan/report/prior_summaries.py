@@ -16,6 +16,7 @@ from trendscan.report.wording import (
     four_places,
     grid_table,
     peak,
+    per_year,
     percent,
     plane,
     row_table,
@@ -92,11 +93,16 @@ def _agreement(result: xr.Dataset) -> str:
 
 def summarise_sensitivity(result: xr.Dataset) -> Summary:
     settings, reached = settings_of(result), result.reached
-    show = four_places if settings["of"] == "upticks" else two_places
+    show: Any = four_places if settings["of"] == "upticks" else two_places
+    name, title = result.attrs["conclusion"], "conclusion"
+    if name.startswith("ln Bayes factor"):
+        name, title, show = f"the {name.removeprefix('ln ')}", "Bayes factor", factor
     verdict, count = _agreement(result), int(reached.sum())
     low, high = (show(result[f"conclusion_{end}"].item()) for end in ("min", "max"))
     span = f"is {low}" if low == high else f"ranges from {low} to {high}"
-    findings = [f"The conclusion, {result.attrs['conclusion']}, {span}."]
+    findings = [f"The conclusion, {name}, {span}."]
+    if settings["of"] == "slope":
+        findings.append(f"The priors are on the rate, in {per_year(result)}.")
     sceptic = peak(result.most_sceptical)
     if count and reached.size > 1:
         findings.append(
@@ -116,24 +122,25 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
         scaled = result.power_scaled
         flipped = (((scaled > result.attrs["bar"]) != reached) & scaled.notnull()).any("power")
         by_prior, by_data = (
-            int(flipped.sel(component=name).sum()) for name in ("prior", "likelihood")
+            int(flipped.sel(component=part).sum()) for part in ("prior", "likelihood")
         )
         findings.append(
-            f"Powers of {' and '.join(map(figure, result.power.values))} change the answer for "
-            f"{tally(by_prior, 'prior', 'priors')} when applied to the prior, and for "
-            f"{by_data:,} when applied to the likelihood."
+            "Giving the prior less or more weight (powers of "
+            f"{' and '.join(map(figure, result.power.values))}) changes the answer for "
+            f"{tally(by_prior, 'prior', 'priors')}; doing so to the data changes it for "
+            f"{by_data:,}."
         )
     if reached.ndim > 1:
         if "share" in result:
             title = "Share of replicates that reach the conclusion"
             table = grid_table(title, result.share, lambda share: f"{share:.0%}", reached)
         else:
-            table = grid_table(result.attrs["conclusion"], result.conclusion, show, reached)
+            table = grid_table(f"Conclusion: {name}", result.conclusion, show, reached)
         tables = [table, *_flips(result, sceptic)]
         tables[0].note = f"* the data themselves reach it. {tables[0].note}"
     else:
         columns = {
-            "conclusion": (result.conclusion, show),
+            title: (result.conclusion, show),
             "reached": (reached, figure),
             "conflict p": (result.conflict, lambda p: figure(p, 2)),
         }

@@ -17,6 +17,8 @@ from trendscan.report.wording import (
     settings_of,
     spec_text,
     spoken,
+    when,
+    with_interval,
 )
 
 
@@ -33,7 +35,7 @@ def _plain(result: xr.Dataset) -> Summary:
     """Any other result: a table for each set of dimensions."""
     groups: dict[tuple, dict] = {}
     for name, array in result.data_vars.items():
-        if not str(name).endswith("_posterior"):
+        if not (str(name).endswith("_posterior") or (name == "status" and (array == "ok").all())):
             groups.setdefault(array.dims, {})[spoken(name)] = (
                 array,
                 lambda value: figure(value, 4),
@@ -50,8 +52,22 @@ def _plain(result: xr.Dataset) -> Summary:
     )
 
 
+def _forecast(result: xr.Dataset) -> Summary:
+    summary, last = _plain(result), result.isel(time=-1)
+    summary.title = "What comes next?"
+    if last.forecast.size == 1:
+        units = result.attrs.get("units", "")
+        summary.verdict = (
+            f"In {when(last.time.item())}: {with_interval(last, 'forecast')} {units}".strip() + "."
+        )
+    level = f"{100 * settings_of(result)['level']:g}%"
+    summary.findings = [f"Intervals are {level}, averaged over models that expect no new change."]
+    return summary
+
+
 SUMMARIES: dict[str, Callable[[xr.Dataset], Summary]] = {
     "analyse": summarise_analyse,
+    "forecast": _forecast,
     "upticks": summarise_upticks,
     "sensitivity": summarise_sensitivity,
     "evidence": summarise_evidence,

@@ -153,7 +153,11 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         ),
     }
     if result.threshold_error.any():
-        panels["threshold"] = ("threshold_error", "Calibrated threshold", "statistic")
+        panels["threshold"] = (
+            "threshold_error",
+            "Calibrated threshold",
+            "statistic; for BayesFactor, ln BF",
+        )
     if "stopped_by" in result:
         panels["stopped_by"] = (
             "stopped_by_error",
@@ -201,6 +205,11 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         )
         axes[name].set_ylim(None if name == "threshold" else 0, None)
     axes["power"].axhline(settings["target"], color="0.5", linewidth=0.5)
+    if "years_needed" in result and result.years_needed.size <= MAX_CURVES:
+        for years in result.years_needed.values[result.years_needed.notnull().values]:
+            axes["power"].plot(years, settings["target"], "o", color="0.2", markersize=4)
+            beside: dict = {"xytext": (4, -11), "textcoords": "offset points", "fontsize": 8}
+            axes["power"].annotate(f"{years:.0f}", (years, settings["target"]), **beside)
     axes["power"].set_ylim(0, 1.02)
     axes["false_alarm_rate"].axhline(settings["false_alarm"] or 0.05, color="0.5", linewidth=0.5)
     axes["false_alarm_rate"].set_ylim(0, max(0.1, axes["false_alarm_rate"].get_ylim()[1]))

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from trendscan.report.wording import (
+    SHAPES,
     Summary,
     Table,
     factor,
@@ -20,12 +21,6 @@ from trendscan.report.wording import (
     with_interval,
 )
 
-SHAPES = {
-    "constant": "a constant level",
-    "linear": "a straight line",
-    "hinge": "a change of slope",
-    "step": "a shift in level",
-}
 MAX_ROWS = 1000
 METHODS = (
     "Constant, linear, hinge and step models were compared by their marginal likelihoods, after "
@@ -184,10 +179,14 @@ def _many(result: xr.Dataset) -> Summary:
         findings.append(
             f"Not analysed: {', '.join(f'{number:,} {reason}' for reason, number in reasons)}."
         )
+    doubtful = (verdict != "") & (~result.fits | (result.status != "ok"))
     changed = result.best_model.isin(["hinge", "step"])
     columns = {
         "n": (result.n.where(verdict != ""), figure),
-        "verdict": (verdict.where(verdict != "", result.status), str),
+        "verdict": (
+            verdict.where(verdict != "", result.status) + xr.where(doubtful, " (!)", ""),
+            str,
+        ),
         "BF": (result.log_trend_factor, factor),
         "model": (result.best_model, str),
         "change": (result.change_point.where(changed), when),
@@ -201,7 +200,9 @@ def _many(result: xr.Dataset) -> Summary:
     )
     table.note = (
         f"BF is the Bayes factor for a trend. Rates and Sen's slopes are in {per_year(result)}. "
-        f"{table.note}"
+        + "(!) An outlier, a cycle or an exact fit: look at that series alone. "
+        * bool(doubtful.any())
+        + table.note
     )
     methods = (
         " The expected share of false discoveries is the mean posterior probability of no trend "

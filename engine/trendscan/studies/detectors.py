@@ -1,5 +1,6 @@
 """Rules that declare a trend. Lists among their numbers are sweeps."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from trendscan.detection import statistics
-from trendscan.detection.statistics import Design, Statistic
+from trendscan.detection.statistics import Design, Spans, Statistic
 from trendscan.errors import InputError
 from trendscan.grid.rises import conviction
 from trendscan.marginal import noise, zellner
@@ -33,6 +34,7 @@ from trendscan.studies.sweeps import Sweep, cross, positions
 from trendscan.studies.upticks import DIRECTIONS, TIES, UNIFORM
 
 SURGE_RHOS = np.tanh(np.linspace(-0.9, 2.2, 40))  # -0.72 to 0.98, closest where it matters most
+WORTH_A_SPAN = 1.5e7  # padded values that take as long as one compilation
 TRIM = Domain("a share from 0 to 0.4", lambda x: (x >= 0) & (x <= 0.4))
 
 
@@ -45,7 +47,20 @@ class Setup(NamedTuple):
     step: float  # of the source's time axis, gaps included
     source: dict[str, np.ndarray]
     may_tie: bool
+    series: int  # to be tested at each length
     runtime: Runtime
+
+    def spans(self) -> Spans:
+        """Short lengths get shorter arrays, where the saving repays compiling for each."""
+        counts = np.asarray(self.design.counts)
+        parts = int(
+            np.clip(np.sqrt(self.series * (counts[-1] - counts).sum() / WORTH_A_SPAN), 1, 4)
+        )
+        stops = np.unique(
+            np.searchsorted(counts, np.linspace(counts[0], counts[-1], parts + 1)[1:], "right")
+        )
+        bounds = itertools.pairwise([0, *stops.tolist()])
+        return tuple((start, stop, int(counts[stop - 1])) for start, stop in bounds)
 
 
 class Test(NamedTuple):
@@ -125,7 +140,9 @@ class BayesFactor(Detector):
         }
         if self.model == "linear":
             return statistics.LinearFactor(decay, log_weight, factors[1])
-        return statistics.ModelFactor(Nodes(decay[None], log_weight[None]), factors, models)  # type: ignore[arg-type]
+        return statistics.ModelFactor(
+            Nodes(decay[None], log_weight[None]), factors, models, setup.spans()
+        )
 
     def threshold_for(self, given: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:
         return np.log(given["threshold"])
@@ -230,7 +247,9 @@ class Surge(Detector):
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
         whole_steps = setup.spacing == noise.WHOLE_STEPS  # a negative rho has no fractional powers
-        return statistics.SurgeT(SURGE_RHOS[whole_steps | (SURGE_RHOS > 0)], given["trim"])
+        return statistics.SurgeT(
+            SURGE_RHOS[whole_steps | (SURGE_RHOS > 0)], given["trim"], setup.spans()
+        )
 
     def threshold_for(self, given: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:
         return given.get("threshold", np.array(np.nan))

@@ -9,7 +9,7 @@ import xarray as xr
 
 from trendscan.detection import trials
 from trendscan.detection.statistics import Design
-from trendscan.errors import InputError
+from trendscan.errors import InputError, brief
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, Reduction, add
 from trendscan.runtime.options import RunOptions, Runtime, require_memory
@@ -77,7 +77,10 @@ def power(
         20
     """
     if not isinstance(source, Source):
-        raise InputError(f"source is {source!r}; give one from ts.simulate.")
+        raise InputError(
+            f"source is {brief(source)}; give one from ts.simulate, such as Bootstrap(y) for a "
+            "record's own noise."
+        )
     n = source.own_length() if n is None else n
     if n is None:
         raise InputError("n is missing; give the record length, or a range of them.")
@@ -94,6 +97,7 @@ def power(
     settings = {"source": source, "detector": detector, "n": n, "replicates": replicates}
     settings |= {"false_alarm": false_alarm, "extras": extras, "target": target}
     study = Study("power", settings, options, seed=seed)
+    study.attrs |= source.provenance()
     rate = None if false_alarm is None else number("false_alarm", false_alarm, FALSE_ALARM)
     stopping = bool(choices("extras", extras, ["stopping"]))
     target = number("target", target, FRACTION)
@@ -175,7 +179,8 @@ class _Simulation:
         if self.counts[0] < detector.SHORTEST:
             raise InputError(
                 f"n is {self.lengths[0]}, with {self.counts[0]} values observed, and "
-                f"{type(detector).__name__} needs {detector.SHORTEST}; start from a longer record."
+                f"{type(detector).__name__} needs {detector.SHORTEST}; start n (--n) from a "
+                "longer record."
             )
         rates = None
         if detector.own_false_alarm() is not None:
@@ -203,7 +208,10 @@ class _Simulation:
         design = Design(self.time, self.counts, steps, gaps[first], pools)
         may_tie = "rounding" in self.settings or "kept" in self.settings
         adjacent, spacing = gaps <= 1.5 * self.step, int(spacings.max())
-        return Setup(design, spacing, adjacent, self.step, self.settings, may_tie, self.runtime)
+        series = self.replicates * len(self.null_of)
+        return Setup(
+            design, spacing, adjacent, self.step, self.settings, may_tie, series, self.runtime
+        )
 
     def _job(
         self,

@@ -6,7 +6,8 @@ from typing import Any, cast
 import numpy as np
 import xarray as xr
 
-from trendscan.errors import ImproperPrior, InputError
+from trendscan.errors import ImproperPrior, InputError, brief
+from trendscan.grid.priors import Cauchy, Normal
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions
 from trendscan.spec import Domain, choice, number, numbers
@@ -26,7 +27,7 @@ UNUSABLE = "no replicate of bootstrap can be analysed: each is constant or too s
 
 def sensitivity(
     y: Any,
-    analysis: str = "upticks",
+    analysis: str | None = None,
     prior: Any = None,
     bootstrap: Source | None = None,
     replicates: int = 2000,
@@ -41,7 +42,7 @@ def sensitivity(
 
     Args:
         y: One series.
-        analysis: "upticks", "slope", "compare" or "evidence".
+        analysis: "upticks" (the default), "slope", "compare" or "evidence".
         prior: The priors to sweep; for "compare", sweep `scale` or `rho` instead. By default a
             wide sweep that suits the analysis.
         bootstrap: The source of replicates; by default `Bootstrap(y)`.
@@ -68,6 +69,9 @@ def sensitivity(
         >>> sensitivity(ts.load("hadcrut5"), prior=priors, replicates=0).reached.values
         array([False,  True])
     """
+    if analysis is None:
+        analysis = "upticks"
+        _refuse_rate_priors(prior)
     kind = QUESTIONS[choice("analysis", analysis, QUESTIONS)]
     options = {name: settings.pop(name) for name in RunOptions.__annotations__ if name in settings}
     given = {
@@ -122,6 +126,17 @@ def sensitivity(
     return study.label(outputs, found)
 
 
+def _refuse_rate_priors(prior: Any) -> None:
+    """A sceptic's prior on the rate would pass for one that expects falls, and never be moved."""
+    given = prior.values() if isinstance(prior, dict) else [prior]
+    centres = [one.extents()[0][0] for one in given if isinstance(one, Normal | Cauchy)]
+    if any(np.all(np.abs(np.asarray(centre) - 0.5) > 0.45) for centre in centres):
+        raise InputError(
+            "prior is centred far from 0.5, but the default analysis puts it on the chance of a "
+            "rise; give analysis='slope' for a prior on the rate, or 'upticks' to confirm."
+        )
+
+
 def _require_usable(values: np.ndarray, shortest: int) -> None:
     if message := refusal(screen(values[None], shortest, must_vary=True)[0], shortest):
         raise InputError(message)
@@ -130,7 +145,7 @@ def _require_usable(values: np.ndarray, shortest: int) -> None:
 def _checked(bootstrap: Any) -> Source:
     if not isinstance(bootstrap, Source):
         raise InputError(
-            f"bootstrap is {bootstrap!r}; give a source such as ts.simulate.Bootstrap(y)."
+            f"bootstrap is {brief(bootstrap)}; give a source such as ts.simulate.Bootstrap(y)."
         )
     if dims := bootstrap.sweep().axis.dims:
         raise InputError(f"bootstrap is swept over {dims[0]}; give it single values.")

@@ -264,7 +264,10 @@ def one_record(
     """One series' times and values, with a NaN wherever an even time axis skips a step."""
     batch = Batch(y, frequency, name)
     if batch.axis.size > 1:
-        raise InputError(f"{name} holds {batch.axis.size:,} series; choose one.")
+        raise InputError(
+            f"{name} holds {batch.axis.size:,} series; choose one, with .sel, where= (--where) or "
+            "value= (--value)."
+        )
     time, values, step = batch.time, batch.values()[0], sampling_step(batch.time)
     places = (time - time[0]) / step
     if (

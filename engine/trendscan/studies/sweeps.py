@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from trendscan.errors import InputError
+from trendscan.errors import InputError, brief
 from trendscan.runtime.options import require_memory
 from trendscan.spec import Spec
 
@@ -109,7 +109,7 @@ class Family(NamedTuple):
         for spec in specs:
             if not isinstance(spec, kind):
                 raise InputError(
-                    f"{argument} is {spec!r}; give a {kind.__name__} (with its brackets), "
+                    f"{argument} is {brief(spec)}; give a {kind.__name__} (with its brackets), "
                     "or a dict of them."
                 )
         prefix = f"{argument}_" if prefix is None else prefix

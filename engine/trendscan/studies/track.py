@@ -9,7 +9,7 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.grid.lane import Data
-from trendscan.grid.likelihoods import AR1, BINARY, COUNT, Binomial, Likelihood
+from trendscan.grid.likelihoods import AR1, BINARY, COUNT, SCALE, Binomial, Likelihood
 from trendscan.grid.priors import Uniform
 from trendscan.grid.transitions import ChangePoint, Static, Transition
 from trendscan.runtime.job import Arrays
@@ -101,6 +101,10 @@ class _Tracking:
             name, domain = likelihood.COMPANION
             self.companion_rule = (likelihood.named(name), domain)
             likelihood = likelihood.replaced(**{name: None})
+        self.infers_scale = any(
+            grid is None and likelihood.PARAMETERS[name] is SCALE
+            for name, grid in likelihood.grids().items()
+        )
         self.likelihood = with_default_grids(likelihood, self.batch, self.companion, transition)
         self.grids = self.likelihood.grids()
         self.time = np.append(past.time, self.batch.time) if past else self.batch.time
@@ -165,9 +169,8 @@ class _Tracking:
             clock: tuple[Any, ...] = (self.origin, self.time[-1].item(), self.step)
             self.study.attrs |= dict(zip(Past.CLOCK, clock, strict=True))
         # A state lets a series begin with gaps, so nothing is then too short.
-        return Plan(
-            outputs, self.compute, int(not (self.past or "state" in extras)), False, with_rows=True
-        )
+        whole = not (self.past or "state" in extras)
+        return Plan(outputs, self.compute, int(whole), whole and self.infers_scale, with_rows=True)
 
     def _outcomes(self) -> np.ndarray:
         if self.likelihood.VALUES is BINARY:

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from trendscan.errors import InputError
+from trendscan.errors import InputError, brief
 from trendscan.grid.likelihoods import MAX_CELLS, Binomial, Custom, Likelihood
 from trendscan.grid.transitions import Independent, Transition
 from trendscan.runtime.user_function import UserFunction
@@ -17,7 +17,7 @@ from trendscan.studies.series import Batch
 def checked_likelihood(likelihood: Any) -> Likelihood:
     if not isinstance(likelihood, Likelihood):
         raise InputError(
-            f"likelihood is {likelihood!r}; give one from ts.likelihoods, such as Gaussian()."
+            f"likelihood is {brief(likelihood)}; give one from ts.likelihoods, such as Gaussian()."
         )
     if not isinstance(likelihood, Custom):
         return likelihood

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from trendscan.errors import InputError
+from trendscan.errors import InputError, brief
 from trendscan.grid.transitions import (
     LONG_GRID,
     MAX_SHIFTS,
@@ -36,7 +36,7 @@ class Motion(NamedTuple):
     @classmethod
     def of(cls, transition: Any, grids: dict[str, np.ndarray], time: np.ndarray) -> "Motion":
         if not isinstance(transition, Transition):
-            raise InputError(f"transition is {transition!r}; give one from ts.transitions.")
+            raise InputError(f"transition is {brief(transition)}; give one from ts.transitions.")
 
         def dated(node: Transition) -> Transition:
             if isinstance(node, ChangePoint) and node.at is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trendscan.errors import InputError
+from trendscan.errors import InputError, brief
 from trendscan.grid.cells import cells_around
 from trendscan.grid.likelihoods import SCALE, Likelihood
 from trendscan.grid.priors import Jeffreys, PowerLaw, Prior, Table, Uniform
@@ -26,7 +26,8 @@ def joint_priors(prior: Any, likelihood: Likelihood, runtime: Runtime) -> tuple[
         suits_all = isinstance(prior, Jeffreys | Uniform) and not prior.hyperparameters()
         if len(free) > 1 and not suits_all:
             raise InputError(
-                f"prior is {prior!r}, but the parameters are {list(free)}; give a dict by name."
+                f"prior is {brief(prior)}, but the parameters are {list(free)}; give a dict by "
+                "name."
             )
         prior = dict.fromkeys(free, prior)
     elif not prior.keys() & grids.keys():
@@ -91,7 +92,7 @@ def _independent(
 
 def _resolved(prior: Any, name: str, likelihood: Likelihood) -> Prior:
     if not isinstance(prior, Prior):
-        raise InputError(f"the prior for {name} is {prior!r}; give one from ts.priors.")
+        raise InputError(f"the prior for {name} is {brief(prior)}; give one from ts.priors.")
     if not isinstance(prior, Jeffreys):
         return prior
     parameter = likelihood.PARAMETERS.get(name)

@@ -8,12 +8,15 @@ import xarray as xr
 from trendscan.errors import InputError
 from trendscan.grid.transitions import Independent, RandomWalk
 from trendscan.studies.bootstrap import Bootstrap
+from trendscan.studies.detectors import BayesFactor
+from trendscan.studies.power import MAX_LENGTH
 from trendscan.studies.series import Batch, sampling_step
-from trendscan.studies.sources import Trend
+from trendscan.studies.sources import Hinge, Source, Step, Trend
 from trendscan.studies.track_grids import checked_likelihood, companion_of, with_default_grids
 from trendscan.workflows.inputs import Input
 
 EXAMPLE_TREND = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
+FEWEST_VALUES, MORE_LENGTHS = 10, 140
 
 
 def default_walks(y: xr.DataArray, likelihood: Any) -> RandomWalk:
@@ -42,3 +45,15 @@ def chosen_source(source: Any, record: Input | None, numbers: dict[str, Any]) ->
     if numbers.keys() - {"slope"}:
         raise InputError("FILE supplies the noise, so leave out --sd and --rho; or leave out FILE.")
     return Bootstrap(record.series, trend=numbers.get("slope", "keep"))
+
+
+def power_defaults(source: Any) -> dict[str, Any]:
+    """A detector for the source's own shape, and lengths from the first that it can test."""
+    if not isinstance(source, Source):
+        return {"detector": None}  # `power` names the fault
+    model = {Hinge: "hinge", Step: "step"}.get(type(source), "linear")
+    if isinstance(source, Bootstrap) and str(source.trend) == "keep":
+        model = source.provenance()["record_model"]
+    observed = source.timeline(MAX_LENGTH - MORE_LENGTHS).observed
+    shortest = min(int(np.searchsorted(observed.cumsum(), FEWEST_VALUES)) + 1, len(observed))
+    return {"detector": BayesFactor(10, model), "n": range(shortest, shortest + MORE_LENGTHS + 1)}
