@@ -8,6 +8,7 @@ import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 
 def jobs():
@@ -34,16 +35,25 @@ def jobs():
         found = ts.power(source, ts.detectors.Surge(), range(54, 72), 100_000)
         return f"quantiles {found.threshold.values[[0, -1]].round(3)}"
 
-    def warm(workload):
-        workload.call()
+    def warm(call):
+        call()
         times = []
-        for _ in range(4):
+        while len(times) < 4 or sum(times) < 2:
             started = time.perf_counter()
-            workload.call()
+            result = call()
             times.append(time.perf_counter() - started)
+            del result  # not part of the next call's time
         return min(times)
 
-    large = {"sweep": 8192, "emergence": 16_384, "drift": 2048, "drift_2d": 64, "box": 2048}
+    def fill_memory():
+        """Only the writing of the large sweep's result: the most that a core can add to it."""
+        result, cores = np.empty((5, large["sweep"], 1024)), len(os.sched_getaffinity(0))
+        row = rng.normal(size=1024)
+        with ThreadPoolExecutor(cores) as pool:
+            list(pool.map(lambda part: np.copyto(part, row), np.array_split(result, cores, 1)))
+        return result
+
+    large = {"sweep": 32_768, "emergence": 65_536, "drift": 2048, "drift_2d": 64, "box": 2048}
     large |= {"compare": 16_384, "power": 40_000, "mann_kendall": 100_000}
     return {
         "cube of 180 x 360 x 170": cube,
@@ -53,12 +63,13 @@ def jobs():
         "10,000 priors x 100,000": lambda: (
             ts.sensitivity(ts.load(), prior=priors, replicates=100_000).share.size
         ),
-        "power, 40,000": lambda: warm(workloads.power(40_000)),
-        "power, 400,000": lambda: warm(workloads.power(400_000)),
+        "power, 40,000": lambda: warm(workloads.power(40_000).call),
+        "power, 400,000": lambda: warm(workloads.power(400_000).call),
         **{
-            f"cores: {name}": lambda n=name: warm(workloads.WORKLOADS[n](large[n]))
+            f"cores: {name}": lambda n=name: warm(workloads.WORKLOADS[n](large[n]).call)
             for name in large
         },
+        "cores: memory alone": lambda: warm(fill_memory),
     }
 
 
@@ -76,7 +87,8 @@ if sys.argv[1:2] == ["--one"]:
 elif __name__ == "__main__":
     for name in (n for n in jobs() if any(word in n for word in sys.argv[1:] or [""])):
         if name.startswith("cores"):
-            one, two = (float(in_a_process(name, cores).split()[0]) for cores in (1, 2))
+            times = [float(in_a_process(name, cores).split()[0]) for cores in (1, 2, 1, 2)]
+            one, two = min(times[::2]), min(times[1::2])
             print(f"{name:26}{one:.3f} s on 1, {two:.3f} s on 2: {one / two:.2f}x", flush=True)
         else:
             print(f"{name:26}{in_a_process(name, 2)}", flush=True)

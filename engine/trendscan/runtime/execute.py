@@ -102,8 +102,14 @@ def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) ->
     """Yield `work(item)` in order, computed on `workers` threads."""
     nested = threading.current_thread().name.startswith(WORKER_NAME)
     if len(items) == 1 or workers == 1 or nested:
-        return map(work, items)
-    return _in_order((_pool(workers).submit(work, item) for item in items), 4 * workers)
+        yield from map(work, items)
+        return
+    done = 0
+    # While other drivers fill the cores, handing work over would only cost two wake-ups.
+    while done < len(items) and len(getattr(_driver, "busy", ())) > workers // 2:
+        yield work(items[done])
+        done += 1
+    yield from _in_order((_pool(workers).submit(work, item) for item in items[done:]), 4 * workers)
 
 
 def concurrently(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
@@ -115,10 +121,15 @@ def concurrently(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
         yield from (call() for call in calls)
         return
     abandoned, count = threading.Event(), min(cores() + 1, MAX_DRIVERS)
+    busy: set[int] = set()
 
     def drive(call: Callable[[], Any]) -> Any:
-        _driver.abandoned = abandoned
-        return call()
+        _driver.abandoned, _driver.busy = abandoned, busy
+        busy.add(threading.get_ident())
+        try:
+            return call()
+        finally:
+            busy.remove(threading.get_ident())
 
     with ThreadPoolExecutor(count) as drivers:
         try:

@@ -205,6 +205,8 @@ def _block_rows(series: int, length: int, outputs: int, runtime: Runtime) -> int
     if runtime.fits_this_cpu:  # each core then gets whole bundles of tiles
         floats *= min(max(runtime.workers // 4, 1), 8)
     fitting = min(floats // length, BLOCK_RESULT_FLOATS // outputs)
+    if runtime.fits_this_cpu:  # larger blocks repeat less, if there are still enough to overlap
+        fitting = min(max(fitting, series // 8), 4 * fitting)
     rows = 2 ** int(math.log2(max(fitting, 1)))
     return series if series < 1.5 * rows else rows
 
