@@ -18,7 +18,7 @@ from trendscan.grid.rises import rises_and_falls
 from trendscan.marginal import classical, comparison, regression, zellner
 from trendscan.marginal.noise import Metric, Record, edge_products, edges_at, metric_of
 from trendscan.spec import Spec, static
-from trendscan.special import log_sum_exp, positive_log, stored
+from trendscan.special import log_sum_exp, stored
 
 # Runs of the lengths that are padded alike, as (start, stop, values).
 Spans = tuple[tuple[int, int, int], ...]
@@ -111,7 +111,7 @@ class LinearFactor(Statistic):
         total, unexplained = stored((line.total, line.rss / line.total))
         null = line.log_marginal(total, design.counts[:, None, None]) + self.log_weight[:, None]
         factor = jax.tree.map(lambda a: a[:, None, None], self.factor)
-        exponent, multiplier = zellner.factor_parts(factor, unexplained, 1, positive_log)
+        exponent, multiplier = zellner.factor_parts(factor, unexplained, 1)
         return log_sum_exp(stored(null) + exponent, 1, multiplier) - log_sum_exp(null, 1)
 
     def footprint(self, times: int, lengths: int) -> int:

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from trendscan.special import stored
+from trendscan.special import positive_log, stored
 
 WHOLE_STEPS, JITTERED, CLUSTERED = range(3)
 NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
@@ -62,7 +62,7 @@ def edges_at(gap: Array, decay: Array, sign: Array | None = None) -> Edges:
     forget = stored(forget)
     variance = forget * (2 - forget)
     precision = 1 / variance
-    return Edges((1 - forget) * precision, forget**2 * precision / 2, jnp.log(variance))
+    return Edges((1 - forget) * precision, forget**2 * precision / 2, positive_log(variance))
 
 
 class Metric(NamedTuple):
@@ -84,7 +84,7 @@ def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None =
         ends = (both[..., 0] + both[..., record.count - 1])[..., None] / 2
         return (real * jumps) @ edges.stiffness + (real * levels) @ edges.mass + ends
 
-    return Metric(inner, real.astype(gap.dtype) @ edges.log_variance, edges)
+    return Metric(inner, stored(jnp.where(real[:, None], edges.log_variance, 0)).sum(0), edges)
 
 
 def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:

@@ -12,7 +12,6 @@ as a short Chebyshev series, so the kernels need neither the integral nor a tabl
 """
 
 import math
-from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.regression import EXACT_FIT
-from trendscan.special import stored
+from trendscan.special import positive_log, stored
 
 DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
@@ -103,13 +102,8 @@ def fit_factors(
     return Factor(counts, _pivot(counts, scales), series.reshape(*counts.shape, -1), tails)
 
 
-def factor_parts(
-    factor: Factor, unexplained: Array, columns: int, log: Callable[[Array], Array] = jnp.log
-) -> tuple[Array, Array]:
-    """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm.
-
-    `log` may be `positive_log`, though JAX 0.10 fuses that badly with a sum over candidates.
-    """
+def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Array, Array]:
+    """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm."""
     u = jnp.clip(unexplained, EXACT_FIT, 1)
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     w = jnp.sqrt(square)
@@ -117,7 +111,9 @@ def factor_parts(
     later, last = factor.series[..., -1], 0.0
     for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
         later, last = (factor.series[..., term] - last) + x * later, later
-    exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * log(u)
+    exponent = (
+        factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * positive_log(u)
+    )
     if factor.extra_dof is not None:
         exponent += factor.extra_dof * jnp.log(w)
     return stored(exponent), square * w ** (columns - 1)
@@ -132,5 +128,6 @@ def candidate_factors(
     """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
     exponent, multiplier = factor_parts(factor, unexplained, columns)
     shift, _ = factor_parts(factor, unexplained.min(0), columns)
-    prior = admissible / admissible.sum()
-    return stored(jnp.exp(exponent - shift) * multiplier * prior[:, None]), shift
+    # JAX 0.10 ignores `stored`, but cannot hand a `where` to its slow library either.
+    shares = jnp.where(admissible[:, None], jnp.exp(exponent - shift) * multiplier, 0)
+    return stored(shares), shift - jnp.log(admissible.sum())
