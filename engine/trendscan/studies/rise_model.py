@@ -111,8 +111,18 @@ def _checked_grid(grid: Any) -> np.ndarray:
 def distinct_counts(ups: np.ndarray, downs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct (rises, falls) pairs, and which of them each element is."""
     base = int(downs.max()) + 1
-    keys = np.multiply(ups, base, dtype=np.int64)
-    keys += downs
+    return _distinct(np.multiply(ups, base, dtype=np.int64) + downs, base)
+
+
+def distinct_states(up: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`distinct_counts` of the running totals of marks [series, step]."""
+    base = up.shape[1] + 1
+    keys = np.multiply(up, base, dtype=np.int64)
+    keys += down
+    return _distinct(keys.cumsum(1, out=keys), base)
+
+
+def _distinct(keys: np.ndarray, base: int) -> tuple[np.ndarray, np.ndarray]:
     if (largest := keys.max()) < 8 * keys.size:  # a table is quicker than sorting
         present = np.zeros(largest + 1, bool)
         present[keys] = True

@@ -14,7 +14,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.spec import FRACTION, choice, choices, number, sweepable
-from trendscan.studies.rise_model import RiseModel, distinct_counts
+from trendscan.studies.rise_model import RiseModel, distinct_counts, distinct_states
 from trendscan.studies.series import Batch, adjacent_steps
 from trendscan.studies.status import Status
 from trendscan.studies.study import Lookup, Plan, Study, assembled
@@ -205,7 +205,7 @@ class UpticksAnalysis:
 
     def _first_detections(self, up: np.ndarray, down: np.ndarray, cells: int) -> Lookup:
         """Judge each state that some series passes through once, then look the series up."""
-        counts, states = distinct_counts(up.cumsum(1, np.int32), down.cumsum(1, np.int32))
+        counts, states = distinct_states(up, down)
         # Repeating the last state neither adds a detection nor moves one.
         states = pad(
             states.astype(np.int32, copy=False), padded_length(states.shape[1], len(states))
