@@ -111,9 +111,8 @@ class Plan:
             def write(name: str) -> None:
                 arrays[name] = _written(arrays[name], kept, found[name])
 
-            # Filling fresh memory is slow enough to share out, unless other blocks are at it too.
-            alone = len(positions) == len(arrays["status"])
-            large = alone and len(kept) * self.floats_per_series > 2**18
+            # Filling fresh memory is slow enough to share out.
+            large = len(kept) * self.floats_per_series > 2**18
             list(in_threads(write, list(self.outputs), workers if large else 1))
         arrays["status"][positions] = status
 
