@@ -106,7 +106,7 @@ def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) ->
         return
     done = 0
     # While other drivers fill the cores, handing work over would only cost two wake-ups.
-    while done < len(items) and len(getattr(_driver, "busy", ())) > workers // 2:
+    while done < len(items) and len(getattr(_driver, "busy", ())) >= workers // 2:
         yield work(items[done])
         done += 1
     yield from _in_order((_pool(workers).submit(work, item) for item in items[done:]), 4 * workers)

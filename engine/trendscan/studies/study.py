@@ -205,7 +205,8 @@ def _block_rows(series: int, length: int, outputs: int, runtime: Runtime) -> int
         floats *= min(max(runtime.workers // 4, 1), 8)
     fitting = min(floats // length, BLOCK_RESULT_FLOATS // outputs)
     if runtime.fits_this_cpu:  # larger blocks repeat less, if there are still enough to overlap
-        fitting = min(max(fitting, series // 8), 4 * fitting)
+        share = series // max(runtime.workers, 4)
+        fitting = min(max(fitting, share), 8 * floats // length, 4 * BLOCK_RESULT_FLOATS // outputs)
     rows = 2 ** int(math.log2(max(fitting, 1)))
     return series if series < 1.5 * rows else rows
 
