@@ -1,9 +1,14 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from jaxtyping import install_import_hook
+
+# Compilation is two thirds of the suite's time. Set XLA_FLAGS, even to nothing, to test the fully
+# optimised programs, as `pytest bench` does.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 # Shapes are checked as kernels are traced. `detection.trials` is left out: a checkpoint knows its
 # kernel by its code, which must match that of a subprocess without this hook.
