@@ -104,9 +104,9 @@ def in_threads(work: Callable[[Any], Any], items: range | list, workers: int) ->
     if len(items) == 1 or workers == 1 or nested:
         yield from map(work, items)
         return
-    done = 0
+    done, crowd = 0, max(2, workers // 2)  # a lone driver needs the pool to overlap its tiles
     # While other drivers fill the cores, handing work over would only cost two wake-ups.
-    while done < len(items) and len(getattr(_driver, "busy", ())) >= workers // 2:
+    while done < len(items) and len(getattr(_driver, "busy", ())) >= crowd:
         yield work(items[done])
         done += 1
     yield from _in_order((_pool(workers).submit(work, item) for item in items[done:]), 4 * workers)
