@@ -10,9 +10,9 @@ from jaxtyping import install_import_hook
 # optimised programs, as `pytest bench` does.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
-# Shapes are checked as kernels are traced. `detection.trials` is left out: a checkpoint knows its
+# Shapes are checked as kernels are traced. `power.trials` is left out: a checkpoint knows its
 # kernel by its code, which must match that of a subprocess without this hook.
-CHECKED = ("marginal", "sampling", "detection.statistics", "grid.posterior", "grid.rises")
+CHECKED = ("marginal", "sampling", "grid.posterior", "grid.rises")
 install_import_hook([f"trendscan.{name}" for name in CHECKED], "beartype.beartype")
 
 # Seeded and quick: most of a test's time is compilation, which deadlines would count.

@@ -11,8 +11,8 @@ import xarray as xr
 from PIL import Image
 
 import trendscan as ts
+from trendscan.analyses.analyse import false_discovery_share
 from trendscan.cli import main
-from trendscan.studies.analyse import false_discovery_share
 
 
 @pytest.fixture

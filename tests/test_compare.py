@@ -12,9 +12,10 @@ from scipy import integrate, signal, special, stats
 
 import reference
 import trendscan as ts
+from trendscan.analyses.compare.comparison import Comparison
+from trendscan.runtime import tuning
 from trendscan.runtime.options import Runtime
-from trendscan.studies import records
-from trendscan.studies.compare import Comparison
+from trendscan.series.time_axis import TimeAxis
 
 GOLDEN = json.loads((Path(__file__).parent / "golden/bayesfactor_jzs.json").read_text())["cases"]
 CHANGING = ("linear", "hinge", "step")
@@ -136,10 +137,10 @@ def test_rho_posterior_against_a_fine_grid(n):
     assert_allclose(result.rho_posterior, mass.reshape(100, -1).sum(1), atol=0.05 * 5 * mass.max())
 
 
-def test_nodes_in_chunks_give_the_same_answer(monkeypatch):
+def test_nodes_in_turns_give_the_same_answer(monkeypatch):
     y, arguments = np.random.default_rng(5).normal(size=20), {"extras": ("change_point", "rate")}
     whole = ts.compare(y, ("linear", "step"), **arguments)
-    monkeypatch.setattr(records, "CHUNK_FLOATS", 16 * 32)
+    monkeypatch.setattr(tuning, "NODE_FLOATS", 16 * 32)
     chunked = ts.compare(y, ("linear", "step"), **arguments)
     for name in ("log_bayes_factor", "change_point_posterior", "rate", "rate_upper"):
         assert_allclose(chunked[name], whole[name], atol=1e-8)
@@ -178,7 +179,9 @@ def test_false_alarms_stay_under_five_per_cent():
 def test_powers_against_quadrature_over_the_effect(extras):
     time, (on_prior, on_data) = np.arange(12.0), (0.8, 1.25)
     y = time / 4 + np.random.default_rng(8).normal(size=12)
-    analysis = Comparison(time, Runtime(), "step", 0.0, 0.5, extras, powers=(on_prior, on_data))
+    analysis = Comparison(
+        TimeAxis(time), Runtime(), "step", 0.0, 0.5, extras, powers=(on_prior, on_data)
+    )
     sd = np.geomspace(0.02, 200, 300)[:, None]
     effect = np.sinh(np.linspace(-7, 7, 1401))
     prior = stats.cauchy.pdf(effect, 0, 0.5) ** on_prior
@@ -198,9 +201,11 @@ def test_powers_against_quadrature_over_the_effect(extras):
 def test_powers_leave_rho_nodes_alike_with_and_without_extras():
     y = np.random.default_rng(9).normal(size=(1, 12))
     plain, described = (
-        Comparison(np.arange(12), Runtime(), "step", extras=extras, powers=(1, 1.25)).compute(y)
+        Comparison(
+            TimeAxis(np.arange(12)), Runtime(), "step", extras=extras, powers=(1, 1.25)
+        ).compute(y)
         for extras in ((), "change_point")
     )
     assert_allclose(described["log_bayes_factor"], plain["log_bayes_factor"], atol=1e-10)
     with pytest.raises(ts.InputError, match="improper"):
-        Comparison(np.arange(12), Runtime(), powers=(0.5, 1))
+        Comparison(TimeAxis(np.arange(12)), Runtime(), powers=(0.5, 1))

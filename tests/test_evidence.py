@@ -9,9 +9,10 @@ from scipy import special, stats
 
 import reference
 import trendscan as ts
+from trendscan.analyses.evidence.analysis import Evidence
 from trendscan.priors import Box, Conjugate
 from trendscan.runtime.options import Runtime
-from trendscan.studies.evidence import Evidence
+from trendscan.series.time_axis import TimeAxis
 
 RNG = np.random.default_rng(0)
 TIME = 1990 + np.cumsum(RNG.uniform(0.2, 2, 12))
@@ -47,7 +48,9 @@ def test_box_moments_and_powers(centre, gamma, powers):
     joint = -powers[1] * (12 * np.log(2 * np.pi * variance) + rss / variance) / 2
     joint += special.log_softmax(prior) + np.log(weights[:, None] / 2)
     prior = Box(centre, gamma, 2, 1.5)
-    found = Evidence(TIME, Runtime(), prior=prior, extras="moments", powers=powers).compute(Y[None])
+    found = Evidence(
+        TimeAxis(TIME), Runtime(), prior=prior, extras="moments", powers=powers
+    ).compute(Y[None])
     assert_allclose(found["log_evidence"], special.logsumexp(joint), rtol=1e-7)
     mass = special.softmax(joint)
     for name, values in (("level", level), ("variance", variance)):
@@ -114,10 +117,10 @@ def test_conjugate_powers_against_quadrature():
     rss = 12 * (Y.var() + (Y.mean() - 25 - level) ** 2)
     likelihood = -1.3 * (12 * np.log(2 * np.pi * variance) + rss / variance) / 2
     expected = special.logsumexp(prior + likelihood) - special.logsumexp(prior)
-    analysis = Evidence(TIME, Runtime(), prior=Conjugate(**ARGUMENTS), powers=(0.9, 1.3))
+    analysis = Evidence(TimeAxis(TIME), Runtime(), prior=Conjugate(**ARGUMENTS), powers=(0.9, 1.3))
     assert_allclose(analysis.compute(Y[None])["log_evidence"], expected, atol=1e-6)
     with pytest.raises(ts.InputError, match="improper"):
-        Evidence(TIME, Runtime(), powers=(0.3, 1))
+        Evidence(TimeAxis(TIME), Runtime(), powers=(0.3, 1))
 
 
 def test_conjugate_defaults_in_a_dict_beside_a_box():

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trendscan as ts
 from trendscan.priors import Box, Normal, Uniform
-from trendscan.studies import zipped
-from trendscan.studies.series import Batch
+from trendscan.series.batch import Batch
+from trendscan.study import zipped
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 YEARS = np.arange(1990, 2010)

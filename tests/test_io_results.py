@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import trendscan as ts
+from trendscan.atomic import replacing
 from trendscan.io import export, results
-from trendscan.io.atomic import replacing
 
 
 @pytest.fixture

@@ -302,3 +302,11 @@ def test_limits_are_stated(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1)
     with pytest.raises(ts.InputError, match="over the limit of 1 "):
         read(CLEAN)
+
+
+def test_a_guessed_encoding_is_named_with_its_remedy(tmp_path):
+    (tmp_path / "t.csv").write_bytes("year,Łódź\n2000,1\n2001,2\n2002,4".encode("cp1250"))
+    assert (
+        "read as cp1252; if names look wrong, set encoding=" in ts.load(tmp_path / "t.csv").reading
+    )
+    assert ts.load(tmp_path / "t.csv", encoding="cp1250").name == "Łódź"

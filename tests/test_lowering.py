@@ -15,9 +15,9 @@ import pytest
 import trendscan as ts
 from trendscan import detectors as dt
 from trendscan import transitions as tr
+from trendscan.analyses.track import passes
 from trendscan.runtime import options
 from trendscan.runtime.programs import Program, jax_settings
-from trendscan.studies import tracker
 
 Y = pd.Series([1.0, 3, 2, 2, 5, 4, 7, 6, 9, 8, 9, 12], [0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12])
 GRID, WALK = ts.likelihoods.Gaussian(np.arange(12), [1, 2, 3]), tr.RandomWalk("mean", [0.1, 0.2])
@@ -78,7 +78,7 @@ def test_kernels_lower_for_cuda(precision, monkeypatch):
         }
 
     monkeypatch.setattr(Program, "__call__", export)
-    monkeypatch.setattr(tracker, "WORTH_BANDING", 0)
+    monkeypatch.setattr(passes, "WORTH_BANDING", 0)
     monkeypatch.setattr(options, "describe_hardware", lambda _: options.Hardware("", 2**27, False))
     with np.errstate(all="ignore"):
         every_analysis(precision=precision)

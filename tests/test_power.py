@@ -12,12 +12,13 @@ from scipy import stats
 
 import trendscan as ts
 from trendscan import detectors as dt
+from trendscan.montecarlo.detectors.surge import SURGE_RHOS
+from trendscan.montecarlo.power import simulation as power_module
+from trendscan.montecarlo.power.planning import with_answers
 from trendscan.runtime import options
 from trendscan.runtime.job import Tiling
 from trendscan.runtime.programs import Program
 from trendscan.simulate import Bernoulli, Bootstrap, Hinge, Trend
-from trendscan.studies import power as power_module
-from trendscan.studies.planning import with_answers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 LENGTHS, MANY = np.arange(10, 46), 20_000
@@ -104,7 +105,7 @@ def test_statistics_equal_the_analyses_with_gaps_and_rounding(detector, analysis
 
     def keep_statistics(simulation, test, rates):
         kernel = power_module.trials.statistics
-        job = simulation._job(kernel, test, simulation.settings, 0, 16, None)
+        job = simulation._job(kernel, test, simulation.settings, 0, 16, None, {})
         job.axes.pop("setting")
         job.inputs["settings"] = {k: v[simulation.real] for k, v in simulation.settings.items()}
         tiling = Tiling(job, simulation.runtime)
@@ -112,8 +113,8 @@ def test_statistics_equal_the_analyses_with_gaps_and_rounding(detector, analysis
         kept.update(program(tiling.inputs(0), options.find_devices(None)[0]))
         raise InterruptedError
 
-    monkeypatch.setattr("trendscan.studies.detectors.WORTH_A_SPAN", 1)  # one for each length
-    monkeypatch.setattr(power_module._Simulation, "measure", keep_statistics)
+    monkeypatch.setattr("trendscan.runtime.tuning.WORTH_A_SPAN", 1)  # one for each length
+    monkeypatch.setattr(power_module.Simulation, "measure", keep_statistics)
     with pytest.raises(InterruptedError):
         ts.power(source, detector, [20, 30], 16)
     y = source.sample(30, 16)
@@ -234,3 +235,25 @@ def test_a_surface_too_large_for_memory_is_refused():
     source = Trend(np.linspace(0, 1, 1000), sd=np.linspace(1, 2, 1000))
     with pytest.raises(ts.InputError, match="sweep fewer"):
         ts.power(source, dt.LeastSquares(np.linspace(0.01, 0.1, 100)), range(10, 10_000))
+
+
+def test_the_surge_statistic_equals_dense_fits_at_every_hinge():
+    source, time = Hinge(rho=0.3, change=0.3, at=12), np.arange(24.0)
+
+    def statistic(y):
+        largest = 0
+        for knot in time[2:-2]:  # a tenth of 24 is trimmed from each end
+            fits = []
+            for rho in SURGE_RHOS:
+                root = np.linalg.cholesky(rho ** np.abs(time[:, None] - time))
+                white = np.linalg.solve(root, np.c_[time**0, time, np.maximum(time - knot, 0), y])
+                r = np.linalg.qr(white, "r")
+                deviance = 24 * np.log(r[3, 3] ** 2) + 2 * np.log(np.diag(root)).sum()
+                fits.append((deviance, abs(r[2, 3] / r[3, 3]) * np.sqrt(24)))
+            largest = max(largest, min(fits)[1])
+        return largest
+
+    expected = np.sort([statistic(y) for y in source.sample(24, 5).values])
+    thresholds = np.outer(expected, [1 - 1e-8, 1 + 1e-8]).ravel()
+    found = ts.power(source, dt.Surge(threshold=thresholds), 24, 5)
+    assert_allclose(5 * found.power, [5, 4, 4, 3, 3, 2, 2, 1, 1, 0])

@@ -13,8 +13,8 @@ from trendscan.grid.cells import cells_around
 from trendscan.grid.priors import Prior
 from trendscan.priors import Beta, Cauchy, Mixture, Normal, PowerLaw, Table, Uniform
 from trendscan.runtime.options import Runtime
-from trendscan.studies.masses import log_masses
-from trendscan.studies.sweeps import Family
+from trendscan.study.masses import log_masses
+from trendscan.sweeps import Family
 
 GRID = np.arange(101) / 100
 EDGES = cells_around(GRID).edges

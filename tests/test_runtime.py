@@ -1,6 +1,7 @@
 """Options, refusals and checkpoints, in this process. The reference is always a plain run."""
 
 import errno
+import sys
 import threading
 from concurrent.futures import CancelledError
 
@@ -11,12 +12,13 @@ import pytest
 import xarray as xr
 
 import trendscan as ts
-from trendscan.runtime import program_cache
-from trendscan.runtime.checkpoint import write_whole
-from trendscan.runtime.execute import concurrently, run
+from trendscan.atomic import replacing
+from trendscan.runtime import program_cache, programs
+from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Job, Reduction, add
 from trendscan.runtime.options import Runtime
 from trendscan.runtime.programs import Program
+from trendscan.runtime.threads import concurrently
 
 Y = np.random.default_rng(0).poisson(2, (8, 10)).astype(float)
 RATES = np.array([1.0, 2, 3, 4])
@@ -51,7 +53,7 @@ def test_tiles_gather_and_reduce():
     assert np.array_equal(found, 21 * np.arange(5))
 
 
-def test_bundled_tiles_need_fewer_calls_and_give_the_same(tiles):
+def test_joined_tiles_need_fewer_calls_and_give_the_same(tiles):
     a, b = np.arange(75.0), np.arange(6.0)
     inputs = {"a": Along("a", a), "b": Along("b", b)}
     job = Job(products, {"a": 75, "b": 6}, inputs, widest={"a": 4, "b": 4})
@@ -189,7 +191,9 @@ def test_threads_may_write_one_file_at_once(tmp_path):
     both_open = threading.Barrier(2, timeout=10)
 
     def write():
-        write_whole(tmp_path / "kept", lambda file: (both_open.wait(), file.write(b"work")))
+        with replacing(tmp_path / "kept") as draft:
+            both_open.wait()
+            draft.write_bytes(b"work")
 
     list(concurrently([write, write]))
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"work"]
@@ -200,3 +204,20 @@ def test_a_full_program_cache_drops_only_programs(tmp_path, monkeypatch):
     (tmp_path / "notes.txt").write_text("mine")
     program_cache._store(tmp_path / ("a" * 64), b"program")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_checkpoint_of_another_version_is_refused(tmp_path, monkeypatch):
+    study(checkpoint=tmp_path)
+    monkeypatch.setattr("trendscan.study.study.__version__", "9.9")
+    with pytest.raises(ts.InputError, match="version"):
+        study(checkpoint=tmp_path)
+
+
+def test_analyses_survive_a_removed_xla_option_and_a_removed_jax_module(tmp_path, monkeypatch):
+    expected = study()
+    monkeypatch.setattr(programs, "_compiled", {})
+    monkeypatch.setitem(programs.CPU_COMPILER_OPTIONS, "xla_removed_long_ago", True)
+    monkeypatch.setitem(sys.modules, "jax.experimental.serialize_executable", None)
+    monkeypatch.setattr(program_cache, "_folder", tmp_path)
+    xr.testing.assert_allclose(study(), expected)
+    assert programs.compilations() and not list(tmp_path.iterdir())

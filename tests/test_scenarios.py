@@ -34,7 +34,7 @@ def test_pandeys_stand_in_values_have_his_two_sums():
 
 @pytest.mark.parametrize("name", scenario.bundled())
 def test_bundled_scenarios_are_valid(name):
-    study = scenario.Study(name)
+    study = scenario.Runnable(name)
     assert study.scenario.title
     assert study.settings().keys() == study.scenario.settings.keys()
 
@@ -63,13 +63,13 @@ def test_a_saved_result_reruns_to_the_same_numbers_on_the_same_data_only(tmp_pat
         ('run = "upticks"\n[settings]\nprior = "Norml(0.5, 1)"', "did you mean 'Normal'"),
         ('run = "upticks"\n[settings]\nprior = "Normal(0.5)"', "missing.*'sd'"),
         ('run = "upticks"\n[settings]\ncheckpoint = "anywhere"', "'checkpoint' is unknown"),
-        ('run = "upticks"\n[data]\nstart = "soon"', "'start' is 'soon'"),
+        ('run = "upticks"\n[data]\nstart = "soon"', "start.* is 'soon'"),
         ('run = "track"', "needs the setting 'likelihood'"),
         ('run = "uptick"', "'run' is 'uptick'"),
         ("run = upticks", "not valid TOML"),
         pytest.param("title = " + "9" * 5000, "not valid TOML", id="endless integer"),
         ('run = "upticks"\n[data]\nsource = "~nobody-here/x"', "no such file"),
-        ('run = "upticks"\n[data]\nvalues = [1, 2]\nstart = ' + "9" * 30, "'start' is 999"),
+        ('run = "upticks"\n[data]\nvalues = [1, 2]\nstart = ' + "9" * 30, "start.* is 999"),
         ('run = "upticks"\n[data]\nvalues = [1, 2]\nend = 1', "leave out data.end"),
         ('run = "upticks"\n[data]\nwindows = [[2000, 1900]]', "first year first"),
         ('run = "sensitivity"\n[settings]\nties = "data()"', "data is unknown"),
@@ -113,3 +113,32 @@ def test_results_stored_in_format_1_still_open_and_rerun(extension):
     stored, again = ts.open_result(path), ts.run_scenario(path)
     assert stored.status == "ok"
     xr.testing.assert_allclose(stored.log_evidence, again.log_evidence.sel(stored.coords))
+
+
+@pytest.mark.parametrize(
+    ("text", "stated"),
+    [
+        ('run = "upticks"\n[settings]\nprior = "Normal(0.5, 0.1)"', {"ties": "down"}),
+        ('run = "sensitivity"\n[settings]\nreplicates = 9\npowers = []', {"grid": 51}),
+        (
+            RESAMPLED.replace("flow.csv", "nile"),
+            {"detector": {"kind": "MannKendall", "level": 0.5}},
+        ),
+    ],
+    ids=["a call's", "an analysis's", "a part's"],
+)
+def test_a_saved_result_reruns_under_the_defaults_that_it_recorded(tmp_path, text, stated):
+    (tmp_path / "study.toml").write_text(text)
+    result = ts.run_scenario(tmp_path / "study.toml")
+    settings = json.loads(result.settings)
+    assert stated.keys() <= settings.keys()
+    ts.save(result.assign_attrs(settings=json.dumps(settings | stated)), tmp_path / "earlier.json")
+    assert json.loads(ts.run_scenario(tmp_path / "earlier.json").settings) == settings | stated
+
+
+@pytest.mark.parametrize("run", ["analyse", "compare", "forecast", "slope", "sensitivity", "power"])
+def test_results_of_release_0_1_0_open_and_give_their_own_numbers_again(run):
+    path = Path(__file__).parent / "stored" / f"{run}-0.1.0.json"  # never rewrite these
+    stored, again = ts.open_result(path), ts.run_scenario(path)
+    assert stored.version == "0.1.0"
+    xr.testing.assert_allclose(again[list(stored)], stored, rtol=1e-6, atol=1e-9)

@@ -8,9 +8,10 @@ from scipy import signal, special, stats
 
 import reference
 import trendscan as ts
+from trendscan.analyses.slope.analysis import Slope
 from trendscan.priors import Cauchy, Normal, Uniform
 from trendscan.runtime.options import Runtime
-from trendscan.studies.slope import Slope
+from trendscan.series.time_axis import TimeAxis
 
 TIME = np.delete(np.arange(26.0), [4, 11])
 Y = 0.1 * TIME + np.random.default_rng(0).normal(size=24)
@@ -67,7 +68,9 @@ def test_sweeps_of_prior_and_rho_cross():
 
 
 def test_powers():
-    analysis = Slope(TIME, Runtime(), Normal(0, 0.05), extras="interval", powers=(0.64, 1.3))
+    analysis = Slope(
+        TimeAxis(TIME), Runtime(), Normal(0, 0.05), extras="interval", powers=(0.64, 1.3)
+    )
     # A Normal density to the power 0.64 is a Normal with its sd divided by 0.8.
     assert_agrees(analysis.plan().compute(Y[None]), stats.norm.logpdf(RATES, 0, 0.0625), power=1.3)
 

@@ -55,10 +55,3 @@ def test_zellner_series_equals_the_integral_over_g(scale):
         exponent, multiplier = jax.jit(zellner.factor_parts, static_argnums=2)(factor, u, 2)
         expected = reference.jzs_log_bayes_factor(u, count, 2, scale)
         assert_allclose(exponent + np.log(multiplier), expected, rtol=0, atol=1e-5)
-
-
-def test_positive_log_is_numpys_on_every_jax(monkeypatch):
-    monkeypatch.setattr(jax, "__version_info__", (0, 10, 2))  # where it is our own series
-    x = np.concatenate([np.geomspace(1e-300, 1e300, 2001), 1 + np.linspace(-0.3, 0.5, 1001)])
-    with jax.enable_x64():
-        np.testing.assert_allclose(special.positive_log(jax.numpy.asarray(x)), np.log(x), 1e-15)

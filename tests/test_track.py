@@ -17,8 +17,8 @@ from scipy.special import betaln, logsumexp
 import trendscan as ts
 from trendscan import likelihoods as lk
 from trendscan import transitions as tr
+from trendscan.analyses.track import passes
 from trendscan.runtime.programs import compilations
-from trendscan.studies import tracker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -267,7 +267,7 @@ def test_banded_walks_equal_full_matrices(monkeypatch):
     y = np.random.default_rng(1).integers(0, 2, (2, 30))
     walks = tr.RandomWalk("p", [0.002, 0.3, 0, 0.007, 0.1, 0.2, 0.004, 0.15])
     full = ts.track(y, lk.Bernoulli(), walks, extras="filtered")
-    monkeypatch.setattr(tracker, "WORTH_BANDING", 0)
+    monkeypatch.setattr(passes, "WORTH_BANDING", 0)
     before = compilations()
     banded = ts.track(y, lk.Bernoulli(), walks, extras="filtered")
     xr.testing.assert_allclose(banded, full, rtol=1e-12)

@@ -12,8 +12,6 @@ from scipy.special import logsumexp
 import reference
 import trendscan as ts
 from trendscan.priors import Normal, Table, Uniform
-from trendscan.runtime.options import Runtime
-from trendscan.studies.rise_model import RiseModel
 
 GOLDEN = json.loads((Path(__file__).parent / "golden/upticks_octave.json").read_text())["cases"]
 GRID = np.arange(101) / 100
@@ -115,11 +113,3 @@ def test_data_that_a_prior_rules_out():
     result = ts.upticks([[1, 2, 3], [1, 2, 1]], Table(GRID == 1))
     assert list(result.status.values) == ["ok", "impossible under a prior"]
     assert_array_equal(result.log_evidence, [0, -np.inf])
-
-
-def test_powers_temper_prior_and_likelihood():
-    found = RiseModel(PRIORS, None, Runtime()).summaries(np.array([[9, 4]]), 101, powers=(0.8, 1.5))
-    prior = 0.8 * np.array(LOG_PRIORS)
-    terms = reference.bernoulli_log_likelihood([1] * 9 + [0] * 4, GRID).sum(0)
-    expected = logsumexp(prior + 1.5 * terms, 1) - logsumexp(prior, 1)
-    assert_allclose(found["log_evidence"][0], expected, rtol=1e-9)

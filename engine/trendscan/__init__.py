@@ -5,23 +5,23 @@ from typing import Any
 
 from trendscan.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `trendscan --help` does not wait for JAX.
 _HOMES = {
-    "upticks": "studies.upticks",
-    "compare": "studies.compare",
-    "slope": "studies.slope",
-    "forecast": "studies.forecast",
-    "check_fit": "studies.check_fit",
-    "evidence": "studies.evidence",
-    "pandey_published_log_evidence": "studies.evidence",
-    "least_squares": "studies.classical",
-    "mann_kendall": "studies.classical",
-    "analyse": "studies.analyse",
-    "track": "studies.track",
-    "power": "studies.power",
-    "sensitivity": "studies.sensitivity",
+    "upticks": "analyses.upticks.call",
+    "compare": "analyses.compare.call",
+    "slope": "analyses.slope.call",
+    "forecast": "analyses.forecast",
+    "check_fit": "analyses.check_fit",
+    "evidence": "analyses.evidence.call",
+    "pandey_published_log_evidence": "analyses.pandey",
+    "least_squares": "analyses.least_squares",
+    "mann_kendall": "analyses.mann_kendall",
+    "analyse": "analyses.analyse",
+    "track": "analyses.track.call",
+    "power": "montecarlo.power.call",
+    "sensitivity": "montecarlo.sensitivity.call",
     "run_scenario": "workflows.scenario",
     "plot": "report.figures",
     "animate": "report.figures",
@@ -30,7 +30,7 @@ _HOMES = {
     "save": "io.results",
     "open_result": "io.results",
 }
-_NAMESPACES = ("priors", "likelihoods", "transitions", "simulate", "detectors")
+_NAMESPACES = ("noise", "trends", "priors", "likelihoods", "transitions", "simulate", "detectors")
 __all__ = ["InputError", *_HOMES, *_NAMESPACES]
 
 

@@ -1,13 +1,11 @@
 """Rules that declare a trend, for `power`."""
 
-from trendscan.studies.detectors import (
-    BayesFactor,
-    Custom,
-    KnownNoise,
-    LeastSquares,
-    MannKendall,
-    Surge,
-    Upticks,
-)
+from trendscan.montecarlo.detectors.bayes_factor import BayesFactor
+from trendscan.montecarlo.detectors.custom import Custom
+from trendscan.montecarlo.detectors.known_noise import KnownNoise
+from trendscan.montecarlo.detectors.least_squares import LeastSquares
+from trendscan.montecarlo.detectors.mann_kendall import MannKendall
+from trendscan.montecarlo.detectors.surge import Surge
+from trendscan.montecarlo.detectors.upticks import Upticks
 
 __all__ = ["BayesFactor", "Custom", "KnownNoise", "LeastSquares", "MannKendall", "Surge", "Upticks"]

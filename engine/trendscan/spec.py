@@ -1,18 +1,36 @@
-"""The base of priors, likelihoods, transitions, sources and detectors.
+"""The base of every part: noises, trend models, priors, likelihoods, sources and the rest.
 
 A spec is a frozen dataclass and a JAX pytree. Its numbers are leaves, so new values never
-recompile; only `static` fields are part of a compiled program.
+recompile; only `static` fields are part of a compiled program. `equinox.Module` does the
+same, but importing it would add a seventh to the start of every command.
 """
 
 from collections.abc import Callable, Collection
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trendscan.errors import InputError, brief, suggestion
+
+Numbers = np.ndarray | jax.Array  # made on the host, and traced in a kernel
+
+
+if TYPE_CHECKING:
+
+    class Given:
+        """The type of an argument that is given as a number or a list, and read as an array."""
+
+        def __get__(self, spec: object, owner: type) -> jax.Array: ...
+
+        def __set__(self, spec: object, value: ArrayLike | None) -> None: ...
+
+else:
+    Given = object  # `Spec` checks it, and names the remedy
 
 
 class Domain(NamedTuple):
@@ -109,12 +127,17 @@ def swept(domain: Domain, *, default: Any = MISSING, kw_only: bool = False) -> A
     return field(default=default, kw_only=kw_only, metadata={"domain": domain})
 
 
+def given(*, default: Any = MISSING, init: bool = True) -> Any:
+    """Declare an argument whose list is no sweep, such as a grid."""
+    return field(default=default, init=init, repr=init)
+
+
 def static(*, default: Any = MISSING, init: bool = True) -> Any:
     """Declare a hashable field that shapes the compiled program."""
     return field(default=default, init=init, repr=init, metadata={"static": True})
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(swept, static, field))
+@dataclass_transform(frozen_default=True, field_specifiers=(swept, given, static, field))
 class Spec:
     """Subclasses are checked when they are made, but not when JAX rebuilds them."""
 
@@ -123,14 +146,18 @@ class Spec:
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)
-        fixed = [item.name for item in fields(cls) if item.metadata.get("static")]
-        leaves = [item.name for item in fields(cls) if item.name not in fixed]
+
+        @cache  # later, because a class that is sent to a worker gets its fields after it is made
+        def names() -> tuple[list[str], list[str]]:
+            fixed = [item.name for item in fields(cls) if item.metadata.get("static")]
+            return [item.name for item in fields(cls) if item.name not in fixed], fixed
 
         def flatten(spec: Spec) -> tuple[list, tuple]:
+            leaves, fixed = names()
             return [getattr(spec, n) for n in leaves], tuple(getattr(spec, n) for n in fixed)
 
         def unflatten(statics: tuple, children: Any) -> Spec:
-            spec = object.__new__(cls)
+            spec, (leaves, fixed) = object.__new__(cls), names()
             vars(spec).update(zip(fixed + leaves, (*statics, *children), strict=True))
             return spec
 
@@ -152,8 +179,14 @@ class Spec:
 
     def hyperparameters(self) -> dict[str, Any]:
         """The arguments that may be swept, leaving out those not given."""
-        names = (item.name for item in fields(self) if "domain" in item.metadata)
+        names = (
+            name for name, one in self.__dataclass_fields__.items() if "domain" in one.metadata
+        )
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def blank(self) -> Self:
+        """A copy without the hyperparameters, which a kernel fills in for each setting."""
+        return self.replaced(**dict.fromkeys(self.hyperparameters()))
 
     def replaced(self, **changes: Any) -> Self:
         """A copy with some fields changed, unchecked."""

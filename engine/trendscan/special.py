@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
 
 
@@ -35,21 +34,6 @@ def log_sum_exp(
     return jnp.log(stored(weights * jnp.exp(terms - peak)).sum(axis)) + jnp.squeeze(peak, axis)
 
 
-def positive_log(x: Array) -> Array:
-    """log(x) for finite x > 0. JAX before 0.12 does not vectorise it in float64 on a CPU."""
-    if x.dtype != jnp.float64 or jax.__version_info__ >= (0, 12):
-        return jnp.log(x)
-    # x = 2**exponent * m with m within sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
-    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
-    exponent = (bits - SQRT_HALF_BITS) >> 52
-    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), x.dtype)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    square, series = ratio**2, jnp.zeros_like(ratio)
-    for order in range(19, 0, -2):
-        series = 2 / order + square * series
-    return exponent.astype(jnp.int32) * math.log(2) + ratio * series
-
-
 def running_sum(terms: Array) -> Array:
     """`cumsum` along the first axis, which on a CPU compiles and runs quicker as a loop."""
 
@@ -57,6 +41,17 @@ def running_sum(terms: Array) -> Array:
         return jax.lax.scan(lambda total, term: (total + term,) * 2, 0 * terms[0], terms)[1]
 
     return jax.lax.platform_dependent(terms, cpu=looped, default=lambda a: jnp.cumsum(a, 0))
+
+
+def autoregressive(innovations: Array, first: Array, rho: Array) -> Array:
+    """x[0] = first, and x[t] = rho x[t-1] + innovations[t], with one rho or one per time."""
+
+    def step(previous: Array, now: tuple) -> tuple[Array, Array]:
+        innovation, own = now
+        return (rho if own is None else own) * previous + innovation, previous
+
+    steps = (jnp.roll(innovations, -1, 0), jnp.roll(rho, -1, 0) if rho.ndim else None)
+    return jax.lax.scan(step, first, steps, unroll=4)[1]
 
 
 def finite_peak(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:

@@ -348,7 +348,7 @@ def run(
         )
         print("\n".join(lines))
         return
-    study = scenarios.Study(scenario, data)
+    study = scenarios.Runnable(scenario, data)
     with Session(study.input, writing, running, scenario) as session:
         session.finish(*study.run(drawn=writing.draws, **session.options))
 

@@ -3,10 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import Field, dataclass, fields, is_dataclass, make_dataclass
 from typing import Annotated, Any, cast
 
 import typer
+
+from trendscan.io.options import Options
 
 Text = str | None
 Texts = list[str] | None
@@ -21,56 +23,24 @@ writing = functools.partial(option, panel="Writing", metavar="FILE")
 running = functools.partial(option, panel="Running")
 
 
+def _reading_field(one: Field) -> tuple[str, Any, None]:
+    """On a command line, all but years and switches are text."""
+    about = one.metadata
+    kind = one.type if one.type in (int | None, bool | None) else Text
+    flag = reading(about["help"], *filter(None, [about["flag"]]), metavar=about["metavar"])
+    return one.name, Annotated[Texts if about["many"] or one.name == "where" else kind, flag], None
+
+
+_FILE = typer.Argument(
+    help="A table or NetCDF file, - for standard input, or hadcrut5 (the default, except for "
+    "power), nile, washington-cherry or swiss-cherry.",
+    metavar="[FILE]",
+)
+
+
 @dataclass
-class Reading:
-    file: Annotated[
-        str | None,
-        typer.Argument(
-            help=(
-                "A table or NetCDF file, - for standard input, or hadcrut5 (the default, except "
-                "for power), nile, washington-cherry or swiss-cherry."
-            ),
-            metavar="[FILE]",
-        ),
-    ] = None
-    time: Annotated[
-        list[str] | None,
-        reading(
-            "The time column, by name or position from 1; repeat it for year, month, day.",
-            metavar="COLUMN",
-        ),
-    ] = None
-    value: Annotated[
-        list[str] | None,
-        reading("The value column; repeat it, or give 'all' or 'monthly'.", metavar="COLUMN"),
-    ] = None
-    by: Annotated[
-        list[str] | None,
-        reading("Split a long table into series by this column.", metavar="COLUMN"),
-    ] = None
-    where: Annotated[list[str] | None, reading("Keep only these rows.", metavar="COLUMN=VALUE")] = (
-        None
-    )
-    start: Annotated[int | None, reading("The first year to keep.", "--from", metavar="YEAR")] = (
-        None
-    )
-    end: Annotated[int | None, reading("The last year to keep.", "--to", metavar="YEAR")] = None
-    sheet: Annotated[str | None, reading("The sheet of a workbook.")] = None
-    missing: Annotated[
-        list[str] | None,
-        reading("Another mark for a missing value; 'none' keeps -999.", metavar="MARK"),
-    ] = None
-    decimal: Annotated[str | None, reading("The decimal mark.", metavar="MARK")] = None
-    dayfirst: Annotated[
-        bool | None, reading("How to read 01/02/2024.", "--dayfirst/--monthfirst")
-    ] = None
-    encoding: Annotated[str | None, reading("The encoding of a text file.")] = None
-    repeats: Annotated[
-        str | None, reading("Merge rows at one time: mean, first, last, min or max.")
-    ] = None
-    chunks: Annotated[
-        str | None, reading("Read NetCDF piece by piece with Dask: 'auto', or a length.")
-    ] = None
+class Reading(make_dataclass("Flags", map(_reading_field, fields(Options)))):  # type: ignore[misc]
+    file: Annotated[Text, _FILE] = None
 
 
 @dataclass

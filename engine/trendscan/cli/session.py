@@ -10,9 +10,10 @@ from typing import Any, Self
 
 import xarray as xr
 
+from trendscan import atomic
 from trendscan.cli.options import Reading, Running, Writing
 from trendscan.errors import InputError
-from trendscan.io import atomic, results
+from trendscan.io import results
 from trendscan.report import terminal
 from trendscan.report.summaries import summarise
 from trendscan.report.wording import reading

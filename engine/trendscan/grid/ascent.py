@@ -34,7 +34,7 @@ class Ascent(NamedTuple):
     steps: Array
 
 
-def _bold(gradient: Position) -> Array:
+def _steepest(gradient: Position) -> Array:
     """The inverse curvature that sends every coordinate uphill as far as the radius allows."""
     return jnp.diag(MAX_RADIUS / jnp.maximum(jnp.abs(gradient), SMALLEST_GAIN))
 
@@ -44,7 +44,7 @@ def _inverse_curvature(before: Point, position: Position, gradient: Position) ->
     bend = moved @ fall
     turn = jnp.eye(len(moved)) - jnp.outer(moved, fall) / bend
     updated = turn @ before.inverse_curvature @ turn.T + jnp.outer(moved, moved) / bend
-    return jnp.where(bend > 0, updated, _bold(gradient))
+    return jnp.where(bend > 0, updated, _steepest(gradient))
 
 
 def ascend(
@@ -69,9 +69,9 @@ def ascend(
         found = Point(position, height, gradient, _inverse_curvature(best, position, gradient))
         best = jax.tree.map(lambda new, old: jnp.where(better, new, old), found, best)
         _, gain = propose(best, best.inverse_curvature, radius)
-        _, bold_gain = propose(best, _bold(best.gradient), radius)
-        stalled = ~(gain > SMALLEST_GAIN) & (bold_gain > LEVEL * radius)
-        curvature = jnp.where(stalled, _bold(best.gradient), best.inverse_curvature)
+        _, steepest_gain = propose(best, _steepest(best.gradient), radius)
+        stalled = ~(gain > SMALLEST_GAIN) & (steepest_gain > LEVEL * radius)
+        curvature = jnp.where(stalled, _steepest(best.gradient), best.inverse_curvature)
         return Ascent(best, radius, *propose(best, curvature, radius), steps + 1)
 
     def unfinished(state: Ascent) -> Array:

@@ -1,6 +1,6 @@
 """One parameter's grid."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,8 @@ import numpy as np
 class Cells(NamedTuple):
     """Each point stands for the cell between two successive edges."""
 
-    points: Any  # [cell], in NumPy or JAX
-    edges: Any  # [cell + 1]
+    points: np.ndarray
+    edges: np.ndarray  # one more than the points
 
 
 def cells_around(points: np.ndarray) -> Cells:

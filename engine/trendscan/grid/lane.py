@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from trendscan.grid.arithmetic import Belief, Logarithmic, Scaled
 from trendscan.grid.likelihoods import BINARY, Likelihood
 from trendscan.grid.scan import Scanned, scan
 from trendscan.grid.transitions import Frame, Transition, Wait
+from trendscan.spec import Numbers
 from trendscan.special import stored
 
 
@@ -18,24 +19,24 @@ class Model(NamedTuple):
     """What all lanes share. Padding repeats the last time."""
 
     likelihood: Likelihood
-    time: Any
-    waits: Any  # before each time; one number where they are all equal
-    origin: Any
-    slack: Any  # for `Scaled`; None for `Logarithmic`
-    hazard: Any = None  # per time, of a single change at an unknown time
+    time: Numbers
+    waits: Numbers  # before each time; one number where they are all equal
+    origin: float
+    slack: float | None  # for `Scaled`; None for `Logarithmic`
+    hazard: Numbers | None = None  # per time, of a single change at an unknown time
 
 
 class Data(NamedTuple):
-    value: Any
-    companion: Any
+    value: Numbers
+    companion: Numbers
 
 
 class Step(NamedTuple):
     data: Data
     wait: Wait
-    elapsed: Any
-    hazard: Any
-    extra: Any
+    elapsed: Array  # None where the waits are even
+    hazard: Array  # None without one
+    extra: PyTree
 
 
 class Lane:
@@ -96,11 +97,12 @@ class Lane:
     def _scan(self, log_start: Array, backward: bool, extra: Any, **options: Any) -> Scanned:
         model, even = self.model, self.model.waits.ndim == 0
         frame = Frame(self.arithmetic, self.grids, self.prior, model.origin, backward)
-        waits = Wait(jnp.append(model.time[0], model.time[:-1]), model.time)
-        crossed = (waits, None if even else model.waits, model.hazard)
+        time, gaps = jnp.asarray(model.time), jnp.asarray(model.waits)
+        waits = Wait(jnp.append(time[0], time[:-1]), time)
+        crossed: tuple[Wait, Any, Any] = (waits, None if even else gaps, model.hazard)
         if backward:  # each observation then follows the wait after it; the first moves only ones
             crossed = jax.tree.map(lambda a: jnp.roll(a, -1), crossed)
-        shared = self.transition.move(frame, model.waits) if even else None
+        shared = self.transition.move(frame, gaps) if even else None
 
         def move(mass: Array, step: Step) -> Array:
             kernel = shared or self.transition.move(frame, step.elapsed)

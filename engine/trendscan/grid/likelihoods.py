@@ -24,7 +24,10 @@ from trendscan.spec import (
     PROBABILITY,
     REAL,
     Domain,
+    Given,
+    Numbers,
     Spec,
+    given,
     increasing,
     static,
 )
@@ -159,7 +162,7 @@ def _grid(name: str, value: Any, domain: Domain) -> np.ndarray:
 class Bernoulli(Likelihood):
     """Each value is 1 with chance `p`, and otherwise 0."""
 
-    p: Any = None
+    p: Given = given(default=None)
     PARAMETERS: ClassVar = {"p": CHANCE}
     VALUES: ClassVar = BINARY
 
@@ -170,8 +173,8 @@ class Bernoulli(Likelihood):
 class Binomial(Likelihood):
     """Successes in `trials`: one number, or one per observation."""
 
-    p: Any = None
-    trials: Any = None
+    p: Given = given(default=None)
+    trials: Given = given(default=None)
     PARAMETERS: ClassVar = {"p": CHANCE}
     VALUES: ClassVar = COUNT
     COMPANION: ClassVar = ("trials", COUNT)
@@ -187,7 +190,7 @@ class Binomial(Likelihood):
 class Poisson(Likelihood):
     """Counts with mean `rate`."""
 
-    rate: Any = None
+    rate: Given = given(default=None)
     PARAMETERS: ClassVar = {"rate": RATE}
     VALUES: ClassVar = COUNT
 
@@ -198,8 +201,8 @@ class Poisson(Likelihood):
 class Gaussian(Likelihood):
     """Normal values."""
 
-    mean: Any = None
-    sd: Any = None
+    mean: Given = given(default=None)
+    sd: Given = given(default=None)
     PARAMETERS: ClassVar = {"mean": LOCATION, "sd": SCALE}
 
     def log_density(self, value: Array, companion: Array) -> Array:
@@ -209,9 +212,9 @@ class Gaussian(Likelihood):
 class GaussianErrors(Likelihood):
     """Normal values with known standard `errors`, plus further scatter `sd` (none by default)."""
 
-    mean: Any = None
-    errors: Any = None
-    sd: Any = 0.0
+    mean: Given = given(default=None)
+    errors: Given = given(default=None)
+    sd: Given = given(default=0.0)
     PARAMETERS: ClassVar = {"mean": LOCATION, "sd": Parameter(NON_NEGATIVE, _scales, None)}
     COMPANION: ClassVar = ("errors", POSITIVE)
 
@@ -222,8 +225,8 @@ class GaussianErrors(Likelihood):
 class Laplace(Likelihood):
     """Density exp(-|value - mean| / scale) / (2 scale)."""
 
-    mean: Any = None
-    scale: Any = None
+    mean: Given = given(default=None)
+    scale: Given = given(default=None)
     PARAMETERS: ClassVar = {"mean": LOCATION, "scale": SCALE}
 
     def log_density(self, value: Array, companion: Array) -> Array:
@@ -233,9 +236,9 @@ class Laplace(Likelihood):
 class StudentT(Likelihood):
     """mean + scale * t, where t has `dof` degrees of freedom."""
 
-    mean: Any = None
-    scale: Any = None
-    dof: Any = 4.0
+    mean: Given = given(default=None)
+    scale: Given = given(default=None)
+    dof: Given = given(default=4.0)
     PARAMETERS: ClassVar = {
         "mean": LOCATION,
         "scale": SCALE,
@@ -254,9 +257,9 @@ class AR1(Likelihood):
     held at the mean of the data.
     """
 
-    rho: Any = None
-    sd: Any = None
-    mean: Any = None
+    rho: Given = given(default=None)
+    sd: Given = given(default=None)
+    mean: Given = given(default=None)
     PARAMETERS: ClassVar = {
         "rho": MEMORY,
         "sd": SCALE,
@@ -277,7 +280,7 @@ class Custom(Likelihood):
 
     function: Callable[..., Array] = static()
     names: tuple[str, ...] = static()
-    values: tuple[Any, ...]
+    values: tuple[Numbers, ...]
     PARAMETERS: ClassVar = {}
 
     def __init__(self, function: Callable[..., Array], **grids: Any) -> None:

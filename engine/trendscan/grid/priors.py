@@ -6,6 +6,7 @@ parts may be a list, which makes a sweep.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -15,7 +16,17 @@ from jaxtyping import Array, Float
 
 from trendscan import special
 from trendscan.errors import InputError
-from trendscan.spec import NON_NEGATIVE, POSITIVE, REAL, Domain, Spec, numbers, swept
+from trendscan.spec import (
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    Domain,
+    Given,
+    Spec,
+    given,
+    numbers,
+    swept,
+)
 
 BETA_SHAPE = Domain("a number above 0, up to 1e9", lambda x: (x > 0) & (x <= 1e9))
 
@@ -42,8 +53,8 @@ class Prior(Spec, ABC):
 class Uniform(Prior):
     """Equal mass on every cell of an even grid, or between `low` and `high` where given."""
 
-    low: Any = swept(REAL, default=None)
-    high: Any = swept(REAL, default=None)
+    low: Given = swept(REAL, default=None)
+    high: Given = swept(REAL, default=None)
 
     def log_weights(self, edges: Array) -> Array:
         return jnp.log(jnp.diff(jnp.clip(edges, self.low, self.high)))
@@ -57,8 +68,8 @@ class Uniform(Prior):
 class Normal(Prior):
     """A Normal distribution, truncated to the grid."""
 
-    mean: Any = swept(REAL)
-    sd: Any = swept(POSITIVE)
+    mean: Given = swept(REAL)
+    sd: Given = swept(POSITIVE)
 
     def log_weights(self, edges: Array) -> Array:
         centre, half = _standardised(edges, self.mean, self.sd)
@@ -73,8 +84,8 @@ class Normal(Prior):
 class Cauchy(Prior):
     """A Cauchy distribution, truncated to the grid."""
 
-    centre: Any = swept(REAL)
-    scale: Any = swept(POSITIVE)
+    centre: Given = swept(REAL)
+    scale: Given = swept(POSITIVE)
 
     def log_weights(self, edges: Array) -> Array:
         centre, half = _standardised(edges, self.centre, self.scale)
@@ -87,8 +98,8 @@ class Cauchy(Prior):
 class Beta(Prior):
     """A Beta distribution on [0, 1]."""
 
-    a: Any = swept(BETA_SHAPE)
-    b: Any = swept(BETA_SHAPE)
+    a: Given = swept(BETA_SHAPE)
+    b: Given = swept(BETA_SHAPE)
 
     def log_weights(self, edges: Array) -> Array:
         return special.beta_log_masses(jnp.clip(edges, 0, 1), self.a, self.b)
@@ -108,7 +119,7 @@ class Jeffreys(Prior):
 class PowerLaw(Prior):
     """A density proportional to x**exponent on x > 0."""
 
-    exponent: Any = swept(REAL)
+    exponent: Given = swept(REAL)
 
     def log_weights(self, edges: Array) -> Array:
         power = self.exponent + 1
@@ -122,7 +133,7 @@ class PowerLaw(Prior):
 class Table(Prior):
     """A mass for each cell, in any units. With several axes, a joint prior for `track`."""
 
-    masses: Any
+    masses: Given = given()
 
     def __post_init__(self) -> None:
         masses = vars(self)["masses"] = numbers(self.named("masses"), self.masses, NON_NEGATIVE)
@@ -144,8 +155,8 @@ class Table(Prior):
 class Mixture(Prior):
     """A weighted sum of priors, each normalised on the grid. Weights are equal by default."""
 
-    parts: Any
-    weights: Any = None
+    parts: Sequence[Prior]
+    weights: Given = given(default=None)
 
     def __post_init__(self) -> None:
         parts = tuple(self.parts) if isinstance(self.parts, list | tuple) else ()
@@ -153,10 +164,10 @@ class Mixture(Prior):
             raise InputError(f"Mixture's parts are {self.parts!r}; give a list of priors.")
         if any(np.ndim(value) for part in parts for value in part.hyperparameters().values()):
             raise InputError("Mixture's parts cannot be swept; give a dict of mixtures instead.")
-        given = np.ones(len(parts)) if self.weights is None else self.weights
-        weights = numbers(self.named("weights"), given, NON_NEGATIVE)
+        stated = np.ones(len(parts)) if self.weights is None else self.weights
+        weights = numbers(self.named("weights"), stated, NON_NEGATIVE)
         if weights.shape != (len(parts),) or not weights.any():
-            raise InputError(f"Mixture's weights are {given!r}; give one per part, not all 0.")
+            raise InputError(f"Mixture's weights are {stated!r}; give one per part, not all 0.")
         vars(self).update(parts=parts, weights=weights)
 
     def log_weights(self, edges: Array) -> Array:

@@ -48,11 +48,10 @@ def final_summaries(
     log_prior: Float[Array, "prior cell"],
     points: Float[Array, " cell"],
     levels: Array,
-    power: Array,
     wanted: tuple[str, ...],
 ) -> dict[str, Array]:
-    """Kernel: summaries [series, prior] after (rises, falls), each counted `power` times."""
-    log_likelihood = _pooled_log_likelihood(counts, points) * power
+    """Kernel: summaries [series, prior] after (rises, falls)."""
+    log_likelihood = _pooled_log_likelihood(counts, points)
     return posterior.weigh_priors(log_likelihood, log_prior, points, _sides(points), levels, wanted)
 
 
@@ -69,8 +68,9 @@ def convictions(
     log_prior: Float[Array, "prior cell"],
     points: Array,
     direction: str,
+    power: Array | float = 1.0,
 ) -> Float[Array, "state prior"]:
-    log_likelihood = _pooled_log_likelihood(counts, points)
+    log_likelihood = _pooled_log_likelihood(counts, points) * power
     return conviction(
         posterior.summarise_pairs(log_likelihood, log_prior, _sides(points)), direction
     )

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from trendscan.grid.arithmetic import Arithmetic, Belief
 
@@ -25,13 +25,13 @@ class Scanned(NamedTuple):
     last: The belief after the last step.
     best_case: The start's and each step's greatest log value, summed. No cell can exceed it.
     records: What `watch` returned at each step.
-    glances: The sum of what `glance` returned.
+    measured: The sum of what `measure` returned.
     """
 
     last: Belief
     best_case: Array
-    records: Any
-    glances: Any
+    records: PyTree
+    measured: Array
 
 
 def scan(
@@ -41,13 +41,13 @@ def scan(
     likelihood: Callable[[Any], Belief],
     move: Callable[[Array, Any], Array] = lambda mass, step: mass,
     watch: Callable[[Belief, Belief, Any], Any] = lambda predicted, updated, step: None,
-    glance: Callable[[Array], Any] = lambda mass: 0,
+    measure: Callable[[Array], Any] = lambda mass: 0,
     reverse: bool = False,
 ) -> Scanned:
     """Absorb `steps`, a pytree with time first, one at a time.
 
     `likelihood` gives a step's `arithmetic.belief`. `watch` sees the belief before and after each
-    observation, and `glance` sees the masses whenever they have been rescaled.
+    observation, and `measure` sees the masses whenever they have been rescaled.
     """
     length = len(jax.tree.leaves(steps)[0])
     run = math.gcd(length, RESCALE_EVERY)
@@ -63,12 +63,12 @@ def scan(
     def update_run(carry: tuple[Belief, Array, Any], steps: Any) -> tuple[tuple, Any]:
         (belief, best_case), records = jax.lax.scan(update, carry[:2], steps, reverse=reverse)
         belief = arithmetic.rescaled(belief)
-        return (belief, best_case, carry[2] + glance(belief.mass)), records
+        return (belief, best_case, carry[2] + measure(belief.mass)), records
 
     start = arithmetic.belief(log_start)
     runs = jax.tree.map(lambda a: a.reshape(-1, run, *a.shape[1:]), steps)
-    carry = (start, start.log_scale, 0 * glance(start.mass))
-    (last, best_case, glances), records = jax.lax.scan(update_run, carry, runs, reverse=reverse)
+    carry = (start, start.log_scale, 0 * measure(start.mass))
+    (last, best_case, measured), records = jax.lax.scan(update_run, carry, runs, reverse=reverse)
     return Scanned(
-        last, best_case, jax.tree.map(lambda a: a.reshape(length, *a.shape[2:]), records), glances
+        last, best_case, jax.tree.map(lambda a: a.reshape(length, *a.shape[2:]), records), measured
     )

@@ -18,15 +18,22 @@ from jaxtyping import Array
 
 from trendscan.errors import InputError
 from trendscan.grid.arithmetic import Arithmetic
-from trendscan.spec import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Spec, static, swept
+from trendscan.runtime.tuning import BAND_CELLS, LONG_GRID, MAX_SHIFTS
+from trendscan.spec import (
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    REAL,
+    Given,
+    Spec,
+    static,
+    swept,
+)
 from trendscan.special import stored
 
 NARROW = 0.7  # in cells: below this sd a sampled Gaussian has too little variance
 RADIUS = 4  # in sd
 WIDEST = 3  # in grid lengths: a walk with a larger sd leaves a flat distribution just the same
-MAX_SHIFTS = 32  # the reach in cells up to which adding shifted copies beats a product
-BLOCK = 32  # cells
-LONG_GRID = 192  # cells from which blocks of a walk's matrix can beat the whole
 
 
 class Frame(NamedTuple):
@@ -35,7 +42,7 @@ class Frame(NamedTuple):
     arithmetic: Arithmetic
     grids: dict[str, Array]
     prior: Array  # in the arithmetic's terms
-    origin: Array  # the time of the first observation
+    origin: float  # the time of the first observation
     backward: bool
 
     def axis(self, target: str) -> int:
@@ -124,16 +131,16 @@ def _mirrored(mass: Array, axis: int, before: int, after: int) -> Array:
 
 def _in_blocks(arithmetic: Arithmetic, axis: int, wrapped: Array, radius: int) -> Move:
     """Steps from -`radius` to `radius` - 1. Every block of cells takes the same small matrix."""
-    size, span = len(wrapped) // 2, BLOCK + 2 * radius
-    offset = jnp.arange(span) - radius - jnp.arange(BLOCK)[:, None]
+    size, span = len(wrapped) // 2, BAND_CELLS + 2 * radius
+    offset = jnp.arange(span) - radius - jnp.arange(BAND_CELLS)[:, None]
     matrix = stored(
         jnp.where((-radius <= offset) & (offset < radius), wrapped[offset % (2 * size)], 0)
     )
 
     def move(mass: Array, wait: Wait) -> Array:
-        padded = _mirrored(mass, axis, radius, radius + -size % BLOCK)
+        padded = _mirrored(mass, axis, radius, radius + -size % BAND_CELLS)
         around = partial(jax.lax.dynamic_slice_in_dim, padded, slice_size=span, axis=axis)
-        windows = stored(jax.vmap(around, out_axes=axis)(jnp.arange(0, size, BLOCK)))
+        windows = stored(jax.vmap(around, out_axes=axis)(jnp.arange(0, size, BAND_CELLS)))
         moved = arithmetic.transform(matrix, windows, axis + 1)
         return jax.lax.slice_in_dim(jax.lax.collapse(moved, axis, axis + 2), 0, size, axis=axis)
 
@@ -147,7 +154,7 @@ class RandomWalk(Walk):
     the neighbouring cells with the chance that gives the right variance.
     """
 
-    width: Any = swept(NON_NEGATIVE)
+    width: Given = swept(NON_NEGATIVE)
     TUNABLE: ClassVar = ("width",)
 
     def cells_reached(self, spacing: float, elapsed: float) -> np.ndarray:
@@ -186,7 +193,7 @@ class RandomWalk(Walk):
 class CauchyWalk(Walk):
     """`target` takes heavy-tailed steps: Cauchy, with half-width `scale` per unit of time."""
 
-    scale: Any = swept(POSITIVE)
+    scale: Given = swept(POSITIVE)
     TUNABLE: ClassVar = ("scale",)
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
@@ -208,7 +215,7 @@ class Drift(Transition):
     """
 
     target: str = static()
-    rate: Any = swept(REAL)
+    rate: Given = swept(REAL)
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
         axis, cell = frame.axis(self.target), jnp.arange(len(frame.grids[self.target]))
@@ -231,7 +238,7 @@ class ChangePoint(Transition):
     Left out, `at` is swept over every time but the first.
     """
 
-    at: Any = swept(REAL, default=None)
+    at: Given = swept(REAL, default=None)
     RESTARTS: ClassVar = True
 
     def move(self, frame: Frame, elapsed: Array) -> Move:
@@ -245,7 +252,7 @@ class ChangePoint(Transition):
 class Reset(Transition):
     """All parameters are drawn afresh from the prior, with chance `hazard` per unit of time."""
 
-    hazard: Any = swept(PROBABILITY)
+    hazard: Given = swept(PROBABILITY)
     RESTARTS: ClassVar = True
     TUNABLE: ClassVar = ("hazard",)
 
@@ -299,7 +306,7 @@ class InTurn(Transition):
     """
 
     parts: tuple[Transition, ...]
-    at: Any = swept(REAL)
+    at: Given = swept(REAL)
 
     def __init__(self, first: Transition, second: Transition, *, at: Any) -> None:
         vars(self).update(parts=_checked_parts("InTurn", (first, second)), at=at)

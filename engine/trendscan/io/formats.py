@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -17,9 +16,6 @@ from trendscan.io.delimited import NoTableError, read_text
 from trendscan.io.options import Column, Options, listing
 from trendscan.io.table import Table
 
-# In order of preference: a few station names are too little text to rank encodings by language.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-
 
 def read_table(content: bytes, options: Options) -> Table:
     """Read a table in the format that its first bytes show, whatever the file is called."""
@@ -33,7 +29,7 @@ def read_table(content: bytes, options: Options) -> Table:
         return _read_parquet(content)
     if content.startswith((b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")):
         raise InputError("the file is compressed; unpack it first")
-    return read_text(_decode(content, options.encoding), options.decimal)
+    return _read_text(content, options)
 
 
 @contextmanager
@@ -48,14 +44,18 @@ def parsing(kind: str) -> Iterator[None]:
         raise InputError(f"cannot be read as {kind} ({error})") from error
 
 
-def _decode(content: bytes, encoding: str | None) -> str:
-    with parsing("text; set encoding= (--encoding)"):
-        if encoding:
-            return content.decode(encoding)
-        from charset_normalizer import from_bytes
+def _read_text(content: bytes, options: Options) -> Table:
+    if options.encoding:
+        with parsing("text; set encoding= (--encoding)"):
+            text = content.decode(options.encoding)
+        return read_text(text, options.decimal)
+    from bs4.dammit import UnicodeDammit
 
-        readings = from_bytes(content, steps=1, cp_isolation=_ENCODINGS, threshold=math.inf)
-        return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    table = read_text(decoded.unicode_markup or "", options.decimal)
+    if not (encoding := str(decoded.original_encoding)).startswith("utf"):
+        table.notes.append(f"read as {encoding}; if names look wrong, set encoding= (--encoding)")
+    return table
 
 
 def _wanted(names: list[str], sheet: Column | None) -> list[str]:

@@ -3,8 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,59 +11,27 @@ from typing import Any, BinaryIO
 import numpy as np
 import xarray as xr
 
-from trendscan.errors import InputError
+from trendscan.atomic import expanded
+from trendscan.errors import InputError, suggestion
 from trendscan.io import limits, netcdf
-from trendscan.io.atomic import expanded
 from trendscan.io.formats import read_table
 from trendscan.io.numbers import pooled
-from trendscan.io.options import Column, Options, as_list, counted, listing
+from trendscan.io.options import Options, counted, listing
 from trendscan.io.series import to_series
 from trendscan.years import CALENDAR_YEARS
 
 BUNDLED = ("hadcrut5", "nile", "washington-cherry", "swiss-cherry")
 _BUNDLED_UNITS = {"hadcrut5": "deg C", "nile": "10^8 m^3"}
 
-Columns = Column | Sequence[Column] | None
 
-
-def load(
-    source: str | os.PathLike[str] = "hadcrut5",
-    *,
-    time: Columns = None,
-    value: Columns = None,
-    by: Columns = None,
-    where: Mapping[Any, Any] | None = None,
-    start: int | None = None,
-    end: int | None = None,
-    sheet: Column | None = None,
-    missing: str | float | Sequence[str | float] | None = None,
-    decimal: str | None = None,
-    dayfirst: bool | None = None,
-    encoding: str | None = None,
-    repeats: str | None = None,
-    chunks: int | str | Mapping[str, int] | None = None,
-) -> xr.DataArray:
+def load(source: str | os.PathLike[str] = "hadcrut5", **reading: Any) -> xr.DataArray:
     """Read one series, or a batch, from a table or a NetCDF file.
-
-    Columns are given by name, in any letter case, or by position from 1.
 
     Args:
         source: "hadcrut5", "nile", "washington-cherry", "swiss-cherry", a path, or "-" for
             standard input.
-        time: The column of years or dates, or the year, month and day columns.
-        value: The column of values; several, or "all", make a batch. "monthly" reads the
-            months of a year-by-month table. Dates become days of the year.
-        by: The columns that split a long table into series.
-        where: Keeps the rows in which each given column has a given value, or one of a list.
-        start: The first calendar year to keep.
-        end: The last calendar year to keep.
-        sheet: The sheet of a workbook.
-        missing: Further marks for a missing value. "none" keeps numbers such as -999.
-        decimal: The decimal mark, "." or ",".
-        dayfirst: Whether 01/02/2024 is 1 February.
-        encoding: The encoding of a text file.
-        repeats: How to merge rows at the same time: "mean", "first", "last", "min" or "max".
-        chunks: Dask chunks, which keep a NetCDF variable on disk until it is used.
+        **reading: Those listed last. Columns are given by name, in any letter case, or by
+            position from 1.
 
     Returns:
         float64 values with NaN for gaps. `time` is the last dimension, sorted and in years.
@@ -80,21 +47,10 @@ def load(
     """
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"source is a {type(source).__name__}; give a path or {listing(BUNDLED)}")
-    options = Options(
-        time=as_list(time),
-        value=as_list(value),
-        by=as_list(by),
-        where={} if where is None else where,
-        start=start,
-        end=end,
-        sheet=sheet,
-        missing=[str(mark).strip() for mark in as_list(missing)],
-        decimal=decimal,
-        dayfirst=dayfirst,
-        encoding=encoding,
-        repeats=repeats,
-        chunks=chunks,
-    )
+    for key in reading:
+        if key not in (known := Options.__dataclass_fields__):
+            raise InputError(f"an argument of load is {key!r}; {suggestion(key, known)}")
+    options = Options(**reading)
     name = "standard input" if source == "-" else Path(source).name
     try:
         content, checksum = _open(source)
@@ -107,6 +63,11 @@ def load(
         series.attrs["units"] = _BUNDLED_UNITS[name]
     series["time"].attrs = dict(CALENDAR_YEARS)
     return series.assign_attrs(source=name, checksum=checksum)
+
+
+load.__doc__ = f"{load.__doc__}\n    Reading options:\n" + "".join(
+    f"        {option.name}: {option.metadata['help']}\n" for option in fields(Options)
+)
 
 
 def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:

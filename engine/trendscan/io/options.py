@@ -1,41 +1,60 @@
-"""The options of `load`, validated once for every reader."""
+"""The reading options, declared once for `load`, the command line and scenarios."""
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from trendscan.errors import InputError
+
+if TYPE_CHECKING:  # `trendscan --help` does not wait for it
+    import numpy as np
 
 Column = str | int
 REPEATS = ("mean", "first", "last", "min", "max")
 
 
+def _option(help: str, flag: str = "", metavar: str | None = None, many: bool = False) -> Any:
+    """An option with `many` takes one item or a list, and its flag may be repeated."""
+    return field(
+        default=None, metadata={"help": help, "flag": flag, "metavar": metavar, "many": many}
+    )
+
+
 @dataclass(frozen=True)
 class Options:
-    """What the caller settled. `load` documents each field."""
-
-    time: list[Column]
-    value: list[Column]
-    by: list[Column]
-    where: Mapping[Column, Any]
-    start: int | None
-    end: int | None
-    sheet: Column | None
-    missing: list[str]
-    decimal: str | None
-    dayfirst: bool | None
-    encoding: str | None
-    repeats: str | None
-    chunks: Any
+    time: list[Column] = _option(
+        "The time column, or the year, month and day columns.", "", "COLUMN", True
+    )
+    value: list[Column] = _option(
+        "The value column; several, 'all' or 'monthly'.", "", "COLUMN", True
+    )
+    by: list[Column] = _option("Split a long table into series by this column.", "", "COLUMN", True)
+    where: dict[Column, Any] = _option("Keep only the rows with these values.", "", "COLUMN=VALUE")
+    start: int | None = _option("The first year to keep.", "--from", "YEAR")
+    end: int | None = _option("The last year to keep.", "--to", "YEAR")
+    sheet: Column | None = _option("The sheet of a workbook.")
+    missing: list[str] = _option(
+        "Another mark for a missing value; 'none' keeps -999.", "", "MARK", True
+    )
+    decimal: str | None = _option("The decimal mark, '.' or ','.", "", "MARK")
+    dayfirst: bool | None = _option("How to read 01/02/2024.", "--dayfirst/--monthfirst")
+    encoding: str | None = _option("The encoding of a text file.")
+    repeats: str | None = _option("Merge rows at one time: mean, first, last, min or max.")
+    chunks: int | str | dict[str, int] | None = _option("Read NetCDF lazily: 'auto', or a length.")
 
     def __post_init__(self) -> None:
+        lists = {name: as_list(getattr(self, name)) for name in ("time", "value", "by")}
+        missing = [str(mark).strip() for mark in as_list(self.missing)]
+        vars(self).update(lists, missing=missing, where={} if self.where is None else self.where)
+        for name, kind in (("dayfirst", bool), ("encoding", str)):
+            if not isinstance(getattr(self, name), kind | None):
+                raise InputError(f"{name} is {getattr(self, name)!r}; give a {kind.__name__}")
         if not isinstance(self.where, Mapping):
             raise InputError(f"where={self.where!r} must map columns to values: {{'BBCH': 60}}")
         for name, year in (("start= (--from)", self.start), ("end= (--to)", self.end)):
-            if year is not None and not isinstance(year, Integral):
+            if year is not None and not (isinstance(year, Integral) and abs(int(year)) < 1e9):
                 raise InputError(f"{name} is {year!r}; give a whole year")
         if self.start is not None and self.end is not None and self.start > self.end:
             raise InputError(f"start= (--from) {self.start} is after end= (--to) {self.end}")
@@ -44,10 +63,10 @@ class Options:
         if self.repeats not in (None, *REPEATS):
             raise InputError(f"repeats= (--repeats) is {self.repeats!r}; give {listing(REPEATS)}")
 
-    def in_period(self, years: np.ndarray) -> np.ndarray:
+    def in_period(self, years: "np.ndarray") -> "np.ndarray":
         """Flag the times from `start` to `end`, of which there must be some."""
-        first = -np.inf if self.start is None else self.start
-        last = np.inf if self.end is None else self.end
+        first = -math.inf if self.start is None else self.start
+        last = math.inf if self.end is None else self.end
         inside = (years >= first) & (years < last + 1)
         if not inside.any():
             raise InputError(

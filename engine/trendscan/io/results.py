@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.atomic import PathLike, expanded, replacing
 from trendscan.errors import InputError
-from trendscan.io.atomic import PathLike, expanded, replacing
 from trendscan.io.export import to_table, write_csv, write_parquet, write_xlsx
 
 __all__ = ["check_format", "open_result", "save", "to_json", "to_table"]

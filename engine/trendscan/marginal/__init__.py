@@ -1,1 +1,1 @@
-"""Closed-form evidence for regression models in AR(1) noise, and the classical tests."""
+"""Closed-form evidence for any trend model in any noise, and the classical tests."""

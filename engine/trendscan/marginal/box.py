@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan import special
-from trendscan.spec import POSITIVE, REAL, Spec, swept
+from trendscan.spec import POSITIVE, REAL, Given, Numbers, Spec, swept
 
 MOMENT_NODES = 96
 
@@ -30,18 +30,18 @@ class Box(Spec):
     variance, which at alpha = 2 is then the prior mean.
     """
 
-    centre: Any = swept(REAL, default=None)
-    gamma: Any = swept(POSITIVE, default=None)
-    alpha: Any = swept(POSITIVE, default=2.0)
-    lam: Any = swept(POSITIVE, default=None)
+    centre: Given = swept(REAL, default=None)
+    gamma: Given = swept(POSITIVE, default=None)
+    alpha: Given = swept(POSITIVE, default=2.0)
+    lam: Given = swept(POSITIVE, default=None)
 
 
 class Sample(NamedTuple):
-    count: Any
-    mean: Any
-    rss: Any
-    low: Any
-    high: Any
+    count: Numbers  # type: ignore[assignment]
+    mean: Numbers
+    rss: Numbers
+    low: Numbers
+    high: Numbers
 
 
 def sample_of(values: Any) -> Sample:

@@ -5,35 +5,32 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan import special
-from trendscan.marginal import regression
-from trendscan.marginal.comparison import over_cases
-from trendscan.marginal.noise import NEGLIGIBLE, Record, metric_of
-from trendscan.marginal.regression import Line
-
-WHITE = -NEGLIGIBLE  # the decay of rho = 0
+from trendscan.marginal.noise import Noise
+from trendscan.marginal.record import Record, over_series
+from trendscan.marginal.regression import Fit, Regression
+from trendscan.spec import Numbers
 
 
-def slope_error(line: Line, count: Array) -> Array:
-    return jnp.sqrt(line.rss / (line.spread * (count - 2)))
+def slope_error(line: Fit, count: Numbers) -> Array:
+    return jnp.sqrt(line.rss / (line.norms[1] * (count - 2)))
 
 
-def least_squares(record: Record, origin: Array) -> dict[str, Array]:
-    """Kernel: the ordinary least-squares line of each series, and its t test."""
+def least_squares(record: Record, noise: Noise) -> dict[str, Array]:
+    """Kernel: each series' line in a noise of one node, and its t test."""
 
-    def one(record: Record, origin: Array) -> dict[str, Array]:
-        line = regression.fit_record(
-            record, metric_of(record, jnp.full(1, WHITE, record.time.dtype))
-        )
-        error = slope_error(line, record.count)
+    def one(record: Record) -> dict[str, Array]:
+        regression = Regression(record, noise)
+        line = regression.line
+        slope, error = line.coefficients[1], slope_error(line, record.count)
         return {
-            "slope": line.slope,
+            "slope": slope,
             "standard_error": error,
-            "t": line.slope / error,
-            "r_squared": 1 - line.rss / line.total,
-            "intercept": line.level - line.slope * (line.centre + origin),
+            "t": slope / error,
+            "r_squared": 1 - line.rss / regression.level.rss,
+            "intercept": line.curve([1.0, jnp.asarray(-record.origin)]),
         }
 
-    return jax.tree.map(lambda a: a[:, 0, 0], over_cases(one, record, origin[:, None]))
+    return jax.tree.map(lambda a: a[:, 0], over_series(one, record))
 
 
 def kendall_sums(values: Float[Array, "time series"]) -> tuple[Array, Array, Array]:

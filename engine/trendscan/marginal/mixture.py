@@ -1,4 +1,4 @@
-"""The posterior mixture over models, change points, rho and g, and its credible bands.
+"""The posterior mixture over models, change points, the noise's nodes and g.
 
 Given all four, the curve at any time is a Student-t. The mixture has too many components to
 invert, so it is thinned to `COMPONENTS` by systematic sampling, which involves no random numbers:
@@ -8,39 +8,60 @@ change points and of g.
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.scipy.special import ndtri
 from jaxtyping import Array, Float
 
-from trendscan import special
 from trendscan.marginal import comparison, zellner
-from trendscan.marginal.comparison import Nodes, Scores
-from trendscan.marginal.noise import Record
-from trendscan.marginal.regression import EXACT_FIT, MODELS, Change, Line, columns_of
-from trendscan.special import running_sum, stored
+from trendscan.marginal.comparison import Hypotheses, Scored, Scores
+from trendscan.marginal.noise import Nodes, Prediction
+from trendscan.marginal.record import Record, over_cases
+from trendscan.marginal.regression import EXACT_FIT, Fit
+from trendscan.marginal.student import quantiles
+from trendscan.marginal.trend import Landmarks, TrendModel
+from trendscan.special import log_sum_exp, running_sum, stored
 
 COMPONENTS = 1024
 G_NODES = 48
-TABLE_POINTS = 2048
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples modulo 1 spread out evenly
-MAX_NEWTON_STEPS = 80
-NEAR = 1e-4  # of a tail probability
 
 
-class Components(NamedTuple):
-    """One regression per component. Changes that its model lacks have infinite norm."""
+class Regressions(NamedTuple):
+    """One model's regression for every component, along the last axis of each array.
+
+    Attributes:
+        total: The residual sum of squares about the level alone.
+        remembered: A `Prediction`'s sums [sum, component] of the values, the level and each column.
+    """
+
+    fit: Fit
+    total: Array
+    changes: tuple[Array, ...]
+    remembered: tuple[Array, ...]
+
+
+class Mixture(NamedTuple):
+    """Each component's weight and model, and each model's `Regressions`."""
 
     weight: Array
     model: Array
-    decay: Array
-    line: Line
-    rss: Array
-    changes: tuple[Change, ...]
+    regressions: list[Regressions]
+    prediction: Prediction | None  # its loadings and variance, by component
+
+    def own(self, by_model: list[Any]) -> Any:
+        """For each component, its own model's entry."""
+        chosen = [self.model == number for number in range(len(by_model))]
+        return jax.tree.map(lambda *entries: _selected(chosen, entries), *by_model)
+
+
+def _selected(conditions: list[Array], entries: tuple) -> Array:
+    """`jnp.select`, in a form that XLA fuses."""
+    found = entries[0]
+    for condition, entry in zip(conditions, entries, strict=True):
+        found = jnp.where(condition, entry, found)
+    return found
 
 
 def _thin(probability: Float[Array, " cell"]) -> tuple[Array, Array, Array]:
@@ -55,9 +76,9 @@ def _thin(probability: Float[Array, " cell"]) -> tuple[Array, Array, Array]:
 
 
 def _pick(scores: Scores, node: Array, within: Array) -> Array:
-    """The candidate at each component's quantile, taking one end of the record after the other."""
+    """The candidate at each component's quantile, taking one end of a fold after the other."""
     size = len(scores.shares)
-    order = jnp.arange(size).reshape(-1, 2).T.ravel()
+    order = jnp.append(jnp.arange(0, size, 2), jnp.arange(1, size, 2))
     cumulative = running_sum(scores.shares[order])
     target = within * cumulative[-1, node]
 
@@ -70,49 +91,77 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
     return order[jax.lax.fori_loop(0, size.bit_length(), halve, bounds)[1]]
 
 
-def _posterior(
-    score: Callable[[Nodes], list[Scores]], nodes: Nodes, terms: Array, most: int, length: int
-) -> tuple[Components, Array]:
-    """The thinned mixture, and each model's change points [model, `most` changes, `length`]."""
-    log_totals = special.log_sum_exp(terms, 1)
+def _regressions(
+    model: TrendModel,
+    scored: Scored,
+    scores: Scores,
+    node: Array,
+    within: Array,
+    prediction: Prediction | None,
+) -> Regressions:
+    record, (fit, _, changes) = scored.regression.record, scores.candidates
+    candidate = _pick(scores, node, within) if len(scores.shares) > 1 else 0 * node
+    fit, total = jax.tree.map(
+        lambda a: jnp.broadcast_to(a, scores.shares.shape)[candidate, node],
+        (fit, scored.regression.level.rss),
+    )
+    changes = tuple(place[candidate] for place in changes)
+    if prediction is None:
+        return Regressions(fit, total, changes, ())
+    time, values = (jnp.asarray(a)[prediction.places] for a in (record.time, record.values))
+
+    def sums(node: Array, changes: tuple[Array, ...]) -> tuple[Array, ...]:
+        weights = prediction.weights.take(node, -1, mode="clip")
+        columns = model.columns(time, Landmarks.of(record, changes))
+        return tuple(jnp.dot(x, weights) for x in (values, jnp.ones_like(time), *columns))
+
+    batch = max(1, min(len(node), 2**20 // prediction.weights[..., 0].size))
+    remembered = jax.lax.map(lambda one: sums(*one), (node, changes), batch_size=batch)
+    return Regressions(fit, total, changes, tuple(a.T for a in remembered))
+
+
+def _thinned(
+    score: Callable[[Nodes], Scored], hypotheses: Hypotheses, terms: Array, ahead: Array | None
+) -> tuple[Mixture, list[Array]]:
+    """The mixture, and each model's change points [change, time]."""
+    log_totals, nodes = log_sum_exp(terms, 1), hypotheses.nodes
     cell, weight, within = _thin(jnp.exp(terms - log_totals.max()).ravel())
     model, node = jnp.divmod(cell, terms.shape[1])
-    chunk, node = jnp.divmod(node, nodes.decay.shape[1])
+    turn, node = jnp.divmod(node, nodes.log_weight.shape[1])
 
-    def visit(carry: tuple, current: tuple[Array, Nodes]) -> tuple[tuple, None]:
-        (line, rss, changes), change_points = carry
-        chunk_number, chunk_nodes = current
-        all_scores = score(chunk_nodes)
-        here = chunk == chunk_number
-        line = jax.tree.map(
-            lambda new, old: jnp.where(here, new[node], old), all_scores[0].line, line
+    def visit(nodes: Nodes) -> tuple[Any, list[Array]]:
+        scored, regressions, change_points = score(nodes), [], []
+        whitening = scored.regression.whitening
+        prediction = None if ahead is None else whitening.predict(ahead)
+        for one, scores, log_total in zip(
+            hypotheses.models, scored.scores, log_totals, strict=True
+        ):
+            regressions.append(_regressions(one, scored, scores, node, within, prediction))
+            share = scores.shares @ jnp.exp(scores.log_scale - log_total)
+            mass = jnp.zeros((one.CHANGES, len(whitening.lags)), share.dtype)
+            for which, place in enumerate(scores.candidates.changes):
+                mass = mass.at[which, place].add(share, mode="drop")
+            change_points.append(mass)
+        if prediction is not None:
+            by_component = (a.take(node, -1, mode="clip") for a in prediction[2:])
+            prediction = Prediction(node, node, *by_component)
+        return (regressions, prediction), change_points
+
+    def add_turn(carry: tuple, current: tuple[Array, Nodes]) -> tuple[tuple, None]:
+        parts, change_points = visit(current[1])
+        parts = jax.tree.map(
+            lambda new, old: jnp.where(turn == current[0], new, old), parts, carry[0]
         )
-        for number, scores in enumerate(all_scores):
-            candidate = _pick(scores, node, within) if scores.fits.changes else 0
+        return (parts, jax.tree.map(jnp.add, change_points, carry[1])), None
 
-            def keep(
-                new: Array, old: Array, mine: Array = here & (model == number), at: Any = candidate
-            ) -> Array:
-                return jnp.where(mine, new[at, node] if new.ndim == 2 else new[at], old)
-
-            rss, count = keep(scores.fits.rss, rss), len(scores.fits.changes)
-            changes = jax.tree.map(keep, scores.fits.changes, changes[:count]) + changes[count:]
-            share = scores.shares @ jnp.exp(scores.log_scale - log_totals[number])
-            for which, change in enumerate(scores.fits.changes):
-                places = change_points.at[number, which, change.index]
-                change_points = places.add(share, mode="drop")
-        return ((line, rss, changes), change_points), None
-
-    zero = jnp.zeros_like(weight)
-    absent = Change(zero.astype(int), zero.astype(bool), zero, zero, zero, zero, zero + jnp.inf)
-    empty = (Line(*[zero] * len(Line._fields)), zero, (absent,) * most)
-    start = (empty, jnp.zeros((len(terms), most, length), weight.dtype))
-    chunks = (jnp.arange(len(nodes.decay)), nodes)
-    if len(nodes.decay) == 1:
-        (found, change_points), _ = visit(start, jax.tree.map(lambda a: a[0], chunks))
+    first = jax.tree.map(lambda a: a[0], nodes)
+    if len(nodes.log_weight) == 1:
+        parts, change_points = visit(first)
     else:
-        (found, change_points), _ = jax.lax.scan(visit, start, chunks)
-    return Components(weight, model, nodes.decay[chunk, node], *found), change_points
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, first))
+        turns = (jnp.arange(len(nodes.log_weight)), nodes)
+        (parts, change_points), _ = jax.lax.scan(add_turn, blank, turns)
+    return Mixture(weight, model, *parts), change_points
 
 
 def _shrinkage(
@@ -132,171 +181,94 @@ def _shrinkage(
     return jax.nn.sigmoid(-chosen), stored(mass / (1 + g)).sum(0) / cumulative[-1]
 
 
-def student_table(counts: np.ndarray) -> np.ndarray:
-    """The Student-t CDF for each count of values, at even steps of z / (|z| + 2)."""
-    from scipy.special import stdtr
-
-    squashed = np.linspace(-1, 1, TABLE_POINTS + 1) * (1 - 1e-6)
-    return stdtr(counts[:, None] - 1, 2 * squashed / (1 - np.abs(squashed)))
-
-
-def _quantiles(
-    weight: Array, centre: Array, width: Array, levels: Array, table: Array, may_be_zero: bool
-) -> Array:
-    """Quantiles of a mixture of Student-t distributions.
-
-    With `may_be_zero`, components may have width 0, and then sit at 0.
-    """
-    atom = jnp.where(width > 0, 0, weight).sum()
-    weight, sharpness = jnp.where(width > 0, weight, 0), jnp.where(width > 0, 1 / width, 0)
-
-    pairs = stored(jax.lax.complex(table[:-1], table[1:]))  # one gather then fetches both ends
-
-    def cdf(x: Array) -> tuple[Array, Array]:
-        z = (x[:, None] - centre) * sharpness
-        squash = 1 / (jnp.abs(z) + 2)
-        place = (z * squash + 1) * (TABLE_POINTS / 2)
-        cell = jnp.clip(place.astype(jnp.int32), 0, TABLE_POINTS - 1)
-        both = stored(pairs.at[cell].get(mode="promise_in_bounds"))
-        low, high = both.real, both.imag
-        density = (high - low) * TABLE_POINTS * squash**2 * sharpness
-        terms = stored((weight * (low + (place - cell) * (high - low)), weight * density))
-        return terms[0].sum(1) + atom * (x > 0), terms[1].sum(1)
-
-    reach = 4 / jnp.minimum(levels, 1 - levels) ** 0.25  # beyond any quantile with 5+ dof
-    low, high = centre.min() - reach * width.max(), centre.max() + reach * width.max()
-    at_zero = jnp.zeros(levels.shape, bool)
-    if may_be_zero:
-        below_zero = cdf(jnp.zeros(1, weight.dtype))[0]
-        at_zero = (below_zero <= levels) & (levels <= below_zero + atom)
-        low, high = jnp.where(levels > below_zero, 0, low), jnp.where(levels < below_zero, 0, high)
-    mean = centre @ weight
-    guess = mean + ndtri(levels) * jnp.sqrt(stored(width**2 + (centre - mean) ** 2) @ weight)
-    # Newton's last step squares this error.
-    tolerance = jnp.maximum(NEAR * jnp.minimum(levels, 1 - levels), 30 * jnp.finfo(mean).eps)
-
-    def improve(state: tuple) -> tuple:
-        x, low, high, done, turns = state
-        value, density = cdf(x)
-        low, high = jnp.where(value < levels, x, low), jnp.where(value < levels, high, x)
-        newton, near = x + (levels - value) / density, jnp.abs(value - levels) < tolerance
-        inside = (low < newton) & (newton < high)
-        better = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
-        return jnp.where(done, x, better), low, high, done | near, turns + 1
-
-    def unfinished(state: tuple) -> Array:
-        *_, done, turns = state
-        return ~done.all() & (turns < MAX_NEWTON_STEPS)
-
-    start = (jnp.clip(guess, low, high), low, high, at_zero, 0)
-    found = jax.lax.while_loop(unfinished, improve, start)[0]
-    return jnp.where(at_zero, 0, found)
-
-
 def _bands(
     record: Record,
-    parts: Components,
-    models: tuple[str, ...],
-    scale: Array,
+    hypotheses: Hypotheses,
+    mixture: Mixture,
     table: Array,
     at: Array,
     levels: Array,
     curves: tuple[str, ...],
 ) -> Float[Array, "curve at 3"]:
-    """The mean and the two quantiles of each of "fit", "rate" and "forecast"."""
-    line, count = parts.line, record.count.astype(at.dtype)
-    sloped = jnp.array([MODELS[name].sloped for name in models])[parts.model]
-    bent = jnp.array([MODELS[name].kind == "hinge" for name in models])[parts.model]
-    columns = jnp.array([columns_of(name) for name in models])[parts.model]
-    unexplained = jnp.clip(parts.rss / line.total, EXACT_FIT, 1)
-    lost, mean_lost = _shrinkage(unexplained, count, columns, scale)
-    variance = line.total * (unexplained + lost * (1 - unexplained)) / (count - 1)
+    """The mean and the two quantiles of "fit" and "rate", or of "forecast"."""
+    count, prediction = jnp.asarray(record.count, at.dtype), mixture.prediction
+    rss, total, columns = mixture.own(
+        [(one.fit.rss, one.total, len(one.fit.norms) - 1) for one in mixture.regressions]
+    )
+    unexplained = jnp.clip(rss / total, EXACT_FIT, 1)
+    lost, mean_lost = _shrinkage(unexplained, count, columns, jnp.asarray(hypotheses.scale))
+    variance = total * (unexplained + lost * (1 - unexplained)) / (count - 1)
 
-    def design(time: Array, derivative: bool) -> list[Array]:
-        """The raw columns: level, time and each change."""
-        row: list[Any] = [0.0, 1.0] if derivative else [1.0, time]
-        for change in parts.changes:
-            offset = time - record.time[change.index]
-            side = jnp.where(change.late, 1, -1)
-            shape = bent * side if derivative else jnp.where(bent, side * offset, 1)
-            row.append(((offset >= 0) == change.late) * shape)
-        return [jnp.broadcast_to(jnp.asarray(entry, at.dtype), lost.shape) for entry in row]
-
-    def summary(row: list[Array], known: Array, noise: Array) -> Array:
-        level, slope = row[0], sloped * (row[1] - line.centre * row[0])
-        effect, leverage = line.slope * slope, slope**2 / line.spread
-        column: Any = 0.0
-        for change, raw in zip(parts.changes, row[2:], strict=True):
-            # Made orthogonal to the line, and to the change before it.
-            beyond_line = raw - change.level_part * level - change.time_part * slope
-            column = beyond_line - change.lean * column
-            effect += column * change.product / change.norm
-            leverage += column**2 / change.norm
-        base = known + line.level * level
-        width = jnp.sqrt(variance * (level**2 / line.weight + (1 - lost) * leverage + noise))
-        centre = base + (1 - lost) * effect
-        # Only a rate can be exactly 0, under the models that have no slope.
-        ends = _quantiles(parts.weight, centre, width, levels, table, "rate" in curves)
-        return jnp.append((base + (1 - mean_lost) * effect) @ parts.weight, ends)
-
-    numbered = {name: number for number, name in enumerate(curves)}
+    def moments(model: TrendModel, one: Regressions, is_rate: Array, when: Array) -> tuple:
+        """The level's part in the mean and variance, then the part that the prior shrinks."""
+        time, landmarks = jnp.full_like(lost, at[when]), Landmarks.of(record, one.changes)
+        pairs = zip(model.rates(time, landmarks), model.columns(time, landmarks), strict=True)
+        row = [1.0 - is_rate, *(jnp.where(is_rate, *pair) for pair in pairs)]
+        known = noise = 0 * time
+        if prediction is not None:
+            known, *memory = ((prediction.loadings[when] * sums).sum(0) for sums in one.remembered)
+            row, noise = (
+                [a - b for a, b in zip(row, memory, strict=True)],
+                prediction.variance[when],
+            )
+        z = one.fit.orthogonal(row)
+        means = [entry * c for entry, c in zip(z, one.fit.coefficients, strict=True)]
+        spreads = [entry**2 / norm for entry, norm in zip(z, one.fit.norms, strict=True)]
+        return known + means[0], noise + spreads[0], sum(means[1:], 0.0), sum(spreads[1:], 0.0)
 
     def query(asked: tuple[Array, Array]) -> Array:
-        curve, time = asked
-        is_rate = curve == numbered.get("rate", -1)
-        is_forecast = curve == numbered.get("forecast", -1)
-        last = record.time[record.count - 1]
-        memory = jnp.where(is_forecast, jnp.exp(-parts.decay * (time - last) / record.step), 0)
-        rows = zip(design(time, False), design(time, True), design(last, False), strict=True)
-        row = [jnp.where(is_rate, rate, value - memory * then) for value, rate, then in rows]
-        return summary(row, memory * record.values[record.count - 1], is_forecast * (1 - memory**2))
+        models = zip(hypotheses.models, mixture.regressions, strict=True)
+        base, fixed, effect, leverage = stored(
+            mixture.own([moments(*pair, *asked) for pair in models])
+        )
+        centre, width = (
+            base + (1 - lost) * effect,
+            jnp.sqrt(variance * (fixed + (1 - lost) * leverage)),
+        )
+        # Only a rate can be exactly 0, under the models that have no slope.
+        ends = quantiles(mixture.weight, centre, width, levels, table, "rate" in curves)
+        return jnp.append((base + (1 - mean_lost) * effect) @ mixture.weight, ends)
 
-    asked = jnp.repeat(jnp.arange(len(curves)), len(at)), jnp.tile(at, len(curves))
+    is_rate = jnp.repeat(jnp.array([curve == "rate" for curve in curves]), len(at))
+    asked = is_rate, jnp.tile(jnp.arange(len(at)), len(curves))
     return jax.lax.map(query, asked).reshape(len(curves), len(at), 3)
 
 
 def describe_models(
     record: Record,
-    nodes: Nodes,
-    factors: dict[int, zellner.Factor],
-    power: Array,
-    scale: Float[Array, "series setting"],
-    table: Float[Array, "series setting point"] | None,
-    at: Float[Array, "series setting at"],
+    hypotheses: Hypotheses,
+    table: Float[Array, "#series #setting point"] | None,
+    at: Float[Array, "#series #setting at"],
     levels: Array,
-    models: tuple[str, ...],
-    weighed: tuple[str, ...],
     curves: tuple[str, ...],
 ) -> dict[str, Array]:
     """Kernel: `compare_models`, with the posterior of the nodes, change points and `curves`.
 
-    Of `models`, which start with "constant", only those in `weighed` enter the averages.
     `curves` need a `power` of 1.
     """
 
-    def one(
-        record: Record, nodes: Nodes, factors: dict, scale: Array, table: Any, at: Array
-    ) -> dict:
-        score = partial(comparison.score_models, record, factors, models, power)
-        only = score(jax.tree.map(lambda a: a[0], nodes)) if len(nodes.decay) == 1 else None
-        kept = [models.index(name) for name in weighed]
+    def one(record: Record, hypotheses: Hypotheses, table: Any, at: Array) -> dict[str, Array]:
+        nodes, only = hypotheses.nodes, None
+        if len(nodes.log_weight) == 1:
+            only = comparison.score(record, hypotheses, jax.tree.map(lambda a: a[0], nodes))
 
-        def score_again(chunk: Nodes) -> list[Scores]:
-            scores = only or score(chunk)
-            return [scores[number] for number in kept]
+        def score(nodes: Nodes) -> Scored:
+            return only or comparison.score(record, hypotheses, nodes)
 
-        terms, exact = comparison.log_marginals(lambda chunk: only or score(chunk), nodes)
-        log_marginal, terms = special.log_sum_exp(terms, 1), terms[jnp.array(kept)]
-        most = max(MODELS[name].changes for name in weighed)
-        parts, change_points = _posterior(score_again, nodes, terms, most, len(record.time))
-        found = {
-            "log_marginal": log_marginal - log_marginal[0],
-            "exact": exact,
-            "log_nodes": special.log_sum_exp(terms, 0) - special.log_sum_exp(terms),
-            "change_points": change_points,
+        marginals = comparison.in_turns(lambda some: comparison.marginals_of(score(some)), nodes)
+        terms = marginals.of_models
+        ahead = (at - record.time[-1]) / record.step if "forecast" in curves else None
+        mixture, change_points = _thinned(score, hypotheses, terms, ahead)
+        most = max(map(len, change_points))
+        found = comparison.totals(marginals) | {
+            "log_nodes": log_sum_exp(terms, 0) - log_sum_exp(terms),
+            "lag_one": jnp.ravel(nodes.noise.correlation(jnp.ones_like(nodes.log_weight))),
+            "change_points": jnp.stack(
+                [jnp.pad(a, ((0, most - len(a)), (0, 0))) for a in change_points]
+            ),
         }
         if curves:
-            found["bands"] = _bands(record, parts, weighed, scale, table, at, levels, curves)
+            found["bands"] = _bands(record, hypotheses, mixture, table, at, levels, curves)
         return found
 
-    return comparison.over_cases(one, record, nodes, factors, scale, table, at)
+    return over_cases(one, record, hypotheses, table, at)

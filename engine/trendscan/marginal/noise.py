@@ -1,129 +1,216 @@
-"""AR(1) noise at any spacing.
+"""What the kernels know of a noise.
 
-Neighbours `gap` steps apart have correlation a = rho**gap = exp(-decay * gap). The inverse Q of
-the correlation matrix is tridiagonal, and in a form that does not cancel as rho nears 1,
+A noise is a stationary correlation C between times, whose lag is counted in steps. To whiten is to
+apply a lower-triangular W with W'W = Q, the inverse of C. Any noise can be whitened by C's Cholesky
+factor, which defines the answer; one with more structure brings a quicker `Whitening`.
 
-    x'Qz = sum over edges of stiffness * dx * dz  +  sum over points of mass * x * z,
-
-where an edge has stiffness a / (1 - a**2) and lends (1 - a) / (2 (1 + a)) of mass to each of its
-ends, and the first and last points get 1/2 more. The form is the same read backwards.
+Arrays here are [time, column, node], where a node is one value of the noise's parameters. They are
+0 in a record's padding, and an input may have one node for all.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import field, fields
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from trendscan.special import positive_log, stored
+from trendscan.marginal.onsets import Fold
+from trendscan.marginal.record import Prefixes, lags_of
+from trendscan.spec import Domain, Numbers, Spec
+from trendscan.special import running_sum
 
-WHOLE_STEPS, JITTERED, CLUSTERED = range(3)
+WHOLE_STEPS, JITTERED, CLUSTERED = range(3)  # the kinds of spacing
 NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
 
 
-class Record(NamedTuple):
-    """A series without its gaps, padded after `count` values by repeating the last."""
+class Prediction(NamedTuple):
+    """The noise at later times, given the record's: `loadings` times a few weighted sums of it."""
 
-    time: Any  # [time], in NumPy or JAX like the rest
-    values: Any  # [time]
-    count: Any
-    step: Any  # the median gap
-
-
-def centred(rows: Any, counts: Any) -> tuple[Any, Any]:
-    """Rows that are padded like a record's, less their means; and those means. NumPy or JAX."""
-    mean = (rows.sum(1) - (rows.shape[1] - counts) * rows[:, -1]) / counts
-    return rows - mean[:, None], mean
+    places: Array  # [place] of the values that matter
+    weights: Array  # [place, sum, node]
+    loadings: Array  # [later, sum, node]
+    variance: Array  # [later, node], that remains
 
 
-def standardised(rows: Any, counts: Any) -> tuple[Any, Any, Any]:
-    """`centred` rows divided by a unit that brings them within 1, their means, and the units."""
-    rows, level = centred(rows, counts)
-    unit = rows.__array_namespace__().maximum(rows.max(1), -rows.min(1))
-    unit += unit == 0
-    rows /= unit[:, None]
-    return rows, level, unit
+class Whitening(ABC):
+    """A noise on one record's times.
+
+    Attributes:
+        lags: The steps since the time before; 0 for the first time, and in padding.
+        log_variances: [time, node], of each value given the earlier ones.
+    """
+
+    log_variances: Array
+
+    def __init__(self, lags: Array) -> None:
+        self.lags, self.real = lags, (lags > 0).at[0].set(True)
+
+    @abstractmethod
+    def whiten(self, x: Array) -> Array:
+        """Wx."""
+
+    @abstractmethod
+    def colour(self, shocks: Array) -> Array:
+        """The inverse of `whiten`, which turns independent shocks into this noise."""
+
+    @abstractmethod
+    def solve(self, x: Array) -> tuple[Array, Array]:
+        """Qx, and each column's x'Qx."""
+
+    @abstractmethod
+    def predict(self, ahead: Float[Array, " later"]) -> Prediction:
+        """The noise so many steps after the last value."""
+
+    def norms(self, x: Array) -> Array:
+        return (self.whiten(x) ** 2).sum(0)
+
+    def products(self, columns: list[Array]) -> list[list[Array]]:
+        """The lower triangle of x'Qz, as [candidate, node], among columns [time, candidate]."""
+        white = [self.whiten(x[..., None]) for x in columns]
+        return [[(x * z).sum(0) for z in white[: n + 1]] for n, x in enumerate(white)]
+
+    def spike_norms(self) -> Float[Array, "time node"]:
+        """Q's diagonal."""
+        return self.norms(jnp.eye(len(self.lags), dtype=self.lags.dtype)[..., None])
+
+    def cross(self, z: Float[Array, " time"], x: Array, solved: Array) -> Array:
+        """z'Qx, as [column, node]. `solved` is Qx."""
+        return jnp.tensordot(z, solved, 1)
+
+    def onset_norms(self, fold: Fold) -> tuple[Array, Array]:
+        """x'Qx of each of the fold's steps, and of its ramps."""
+        steps, ramps = (self.norms(x[..., None]) for x in fold.columns())
+        return steps, ramps
+
+    def scan_onsets(self, fold: Fold, columns: list[Array], ramps: bool, then: Callable) -> Any:
+        """A quicker `then(products)`, if there is one. `columns` are 1, time and the values."""
+        return None
 
 
-class Edges(NamedTuple):
-    stiffness: Array
-    mass: Array
-    log_variance: Array  # of the innovation; these sum to log det of the correlation matrix
+class Cholesky(Whitening):
+    """The general route."""
+
+    def __init__(self, noise: "Noise", lags: Array) -> None:
+        super().__init__(lags)
+        self.noise, self.place = noise, jnp.cumsum(lags)
+        lag = jnp.abs(self.place[:, None] - self.place)[..., None]
+        apart = (lag > 0) & (self.real[:, None] & self.real)[..., None]
+        identity = jnp.eye(len(lags), dtype=lags.dtype)[..., None]
+        matrix = jnp.where(apart, noise.correlation(lag), identity)
+        self.root = jnp.linalg.cholesky(jnp.moveaxis(matrix, -1, 0))
+        self.log_variances = 2 * jnp.log(jnp.diagonal(self.root, 0, 1, 2)).T
+
+    def _divided(self, x: Array, transposed: bool) -> Array:
+        x = jnp.broadcast_to(jnp.moveaxis(x, -1, 0), (len(self.root), *x.shape[:-1]))
+        return jnp.moveaxis(solve_triangular(self.root, x, int(transposed), lower=True), 0, -1)
+
+    def whiten(self, x: Array) -> Array:
+        return self._divided(x, False)
+
+    def colour(self, shocks: Array) -> Array:
+        return jnp.moveaxis(self.root @ jnp.moveaxis(shocks, -1, 0), 0, -1)
+
+    def solve(self, x: Array) -> tuple[Array, Array]:
+        white = self.whiten(x)
+        return self._divided(white, True), (white**2).sum(0)
+
+    def predict(self, ahead: Array) -> Prediction:
+        lag = (self.place[-1] - self.place)[:, None, None] + ahead[:, None]
+        weights, known = self.solve(self.real[:, None, None] * self.noise.correlation(lag))
+        loadings = jnp.eye(len(ahead), dtype=ahead.dtype)[..., None]
+        return Prediction(jnp.arange(len(self.lags)), weights, loadings, 1 - known)
 
 
-def edges_at(gap: Array, decay: Array, sign: Array | None = None) -> Edges:
-    """An edge's weights. `sign` is that of rho, where it may be negative and gaps are whole."""
-    forget = -jnp.expm1(-decay * stored(gap))
-    if sign is not None:
-        forget = jnp.where((sign < 0) & (jnp.round(gap) % 2 == 1), 2 - forget, forget)
-    forget = stored(forget)
-    variance = forget * (2 - forget)
-    precision = 1 / variance
-    return Edges((1 - forget) * precision, forget**2 * precision / 2, positive_log(variance))
+class Nodes(NamedTuple):
+    """Values of a noise's parameters along the last axis, with their prior's log weights."""
+
+    noise: "Noise"
+    log_weight: Numbers
 
 
-class Metric(NamedTuple):
-    """x'Qz at each node for some pairs (x, z), and log det of the correlation matrix."""
-
-    inner: Callable[..., Any]
-    log_det: Array
-    edges: Edges
+def parameter(low: int | float, high: int | float) -> Any:
+    """Declare a noise's parameter. Left out, it is integrated over Uniform(low, high)."""
+    domain = Domain(f"a number from {low:g} to {high:g}", lambda x: (x >= low) & (x <= high))
+    return field(default=None, metadata={"domain": domain, "uniform": (low, high)})
 
 
-def metric_of(record: Record, decay: Float[Array, " node"], sign: Array | None = None) -> Metric:
-    real = jnp.arange(1, len(record.time)) < record.count
-    gap = jnp.where(real, jnp.diff(record.time) / record.step, 1)
-    edges = edges_at(gap[:, None], decay, sign)
+class Noise(Spec, ABC):
+    """To add one: declare each argument as a `parameter`, and give `correlation`."""
 
-    def inner(*pairs: tuple[Array, Array]) -> Array:
-        products = zip(*(edge_products(*pair) for pair in pairs), strict=True)
-        jumps, levels, both = (jnp.moveaxis(jnp.stack(a), 1, -1) for a in products)
-        ends = (both[..., 0] + both[..., record.count - 1])[..., None] / 2
-        return (real * jumps) @ edges.stiffness + (real * levels) @ edges.mass + ends
+    LONGEST: ClassVar[float] = 3000  # values: the general route takes the cube of their number
 
-    return Metric(inner, stored(jnp.where(real[:, None], edges.log_variance, 0)).sum(0), edges)
+    @abstractmethod
+    def correlation(self, lag: Array) -> Array:
+        """Between values `lag` > 0 steps apart. It broadcasts against the parameters."""
 
+    def whitening(self, lags: Array) -> Whitening:
+        return Cholesky(self, lags)
 
-def edge_products(x: Array, z: Array) -> tuple[Array, Array, Array]:
-    """What each edge's stiffness and mass multiply, and each point's product. Time is first."""
-    both = x * z
-    return (x[1:] - x[:-1]) * (z[1:] - z[:-1]), both[1:] + both[:-1], both
+    def floats(self, length: int) -> int:
+        """The working memory of whitening on one set of times, for each node."""
+        return 6 * length**2
+
+    def free(self) -> list[str]:
+        """The parameters that are integrated out."""
+        declared = (item.name for item in fields(self) if "domain" in item.metadata)
+        return [name for name in declared if getattr(self, name) is None]
+
+    def nodes(self, count: int, spacing: int) -> Nodes:
+        """A rule for the `free` parameters, as fine as `count` nodes are for one of them.
+
+        The given parameters are arrays [setting, 1].
+        """
+        free, declared = self.free(), self.__dataclass_fields__
+        points, weights = unit_nodes(count if len(free) < 2 else count // len(free))
+        grid = np.indices([len(points)] * len(free)).reshape(len(free), len(points) ** len(free))
+        values = {
+            name: np.interp(points[index], [0, 1], declared[name].metadata["uniform"])
+            for name, index in zip(free, grid, strict=True)
+        }
+        return Nodes(self.replaced(**values), np.log(weights)[grid].sum(0))
+
+    def as_node(self) -> "Noise":
+        """This noise, whose parameters are traced numbers, as a single node."""
+        return jax.tree.map(jnp.atleast_1d, self)
+
+    def draw(self, lags: Array, shocks: Float[Array, "time series"]) -> Array:
+        """Noise of unit variance, from independent shocks."""
+        return self.as_node().whitening(lags).colour(shocks[..., None])[..., 0]
+
+    def prefix_products(
+        self, pairs: list[tuple[Array, Array]], prefixes: Prefixes
+    ) -> tuple[list[Array], Array]:
+        """Each pair's x'Qz, and ln det C, as [length, node, series], for x and z [time, series].
+
+        Whitening looks only backwards, so running sums serve all prefixes that have one step.
+        """
+        whitening = self.whitening(lags_of(prefixes.time, prefixes.steps[-1]))
+        white = {id(x): x for pair in pairs for x in pair}
+        white = {key: whitening.whiten(x[..., None]).swapaxes(1, 2) for key, x in white.items()}
+        terms = [white[id(x)] * white[id(z)] for x, z in pairs]
+        *products, log_det = (
+            running_sum(term)[prefixes.counts - 1]
+            for term in (*terms, whitening.log_variances[..., None])
+        )
+        return products, log_det
 
 
 def node_count(count: int, spacing: int) -> int:
-    """Enough nodes to hold ln BF to 1e-4, in multiples of the vector width."""
+    """Enough nodes for one parameter to hold ln BF to 1e-4, in multiples of the vector width."""
     root = math.sqrt(count)
     needed = {WHOLE_STEPS: 2.5 * root + 7, JITTERED: 2.5 * root + 23, CLUSTERED: 14 * root + 64}
     return 8 * math.ceil(needed[spacing] / 8)
 
 
 @cache
-def rho_nodes(nodes: int, spacing: int) -> tuple[np.ndarray, np.ndarray]:
-    """Decays -ln(rho) and log weights that integrate over rho ~ Uniform(0, 1).
-
-    A strong trend piles the integrand up within 1/n**2 of rho = 1, so nodes crowd there. Gaps
-    shorter than the step make it rough at rho = 0 too, which the other two rules reach into.
-    Gaps of very different sizes can put a peak 2 / sqrt(n) wide anywhere in ln(decay), so the
-    clustered rule is nearly even there.
-    """
-    if spacing == CLUSTERED:
-        log_count = 2 * math.log(nodes / 14)  # above that of any series with this many nodes
-        first, last = (math.asinh((end + 1) / 6) for end in (-2 * log_count - 24, log_count + 1))
-        x = np.linspace(first, last, nodes)
-        decay = np.exp(6 * np.sinh(x) - 1)
-        log_weight = np.log(decay * np.cosh(x)) - decay
-        return decay, log_weight - np.logaddexp.reduce(log_weight)
-    points, weights = np.polynomial.legendre.leggauss(nodes)
-    rest = (1 - points) / 2
-    decay, log_weight = -np.log1p(-(rest**3)), np.log(1.5 * weights * rest**2)
-    if spacing == JITTERED:
-        return 2 * decay, log_weight + math.log(2) - decay
-    return decay, log_weight
-
-
-def decay_of(rho: np.ndarray) -> np.ndarray:
-    """-ln |rho|; at rho = 0, large enough to forget across any gap."""
-    return np.where(rho == 0, -NEGLIGIBLE, -np.log(np.abs(np.where(rho == 0, 1, rho))))
+def unit_nodes(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre points and weights on (0, 1)."""
+    points, weights = np.polynomial.legendre.leggauss(count)
+    return (points + 1) / 2, weights / 2

@@ -1,213 +1,167 @@
-"""Generalised least squares for a line, and for a hinge or a step at every candidate.
+"""Generalised least squares, one column at a time, at every node of the noise.
 
-A step column is 1 on one side of an edge, and a hinge is a running sum of steps, so running sums
-give every candidate's inner products in one pass. A column on the long side of its change point
-nearly repeats the level or the line, and cancels. So the record is folded: each candidate takes
-the column on its short side, which spans the same model, and one scan runs inwards from both ends.
+Each new column is made orthogonal to the earlier ones, under x'Qz. That needs only its products
+with them, with itself and with the values, however a model comes by those.
 """
 
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from trendscan.marginal.noise import Metric, Record
-from trendscan.special import positive_log
+from trendscan.marginal.noise import Noise
+from trendscan.marginal.onsets import Fold, Products
+from trendscan.marginal.record import Prefixes, Record
+from trendscan.spec import Numbers
 
-MIN_SEGMENT = 3
 EXACT_FIT = 1e-12  # the floor on 1 - R**2
+REDUNDANT = 1e-11  # the share of a column's norm below which the earlier ones span it
 
 
-class Model(NamedTuple):
-    sloped: bool
-    kind: str  # of change
-    changes: int
+class Fit(NamedTuple):
+    """A fit on orthogonal columns, of which the first is the level. Arrays end in `node`.
 
-
-MODELS = {
-    "constant": Model(False, "", 0),
-    "linear": Model(True, "", 0),
-    "hinge": Model(True, "hinge", 1),
-    "step": Model(False, "step", 1),
-    "hinge2": Model(True, "hinge", 2),
-    "step2": Model(False, "step", 2),
-}
-
-
-def columns_of(model: str) -> int:
-    """How many coefficients the model has besides the level."""
-    return int(MODELS[model].sloped) + MODELS[model].changes
-
-
-def shortest_for(model: str) -> int:
-    return {"hinge2": 3 * MIN_SEGMENT - 2, "step2": 3 * MIN_SEGMENT}.get(model, 2 * MIN_SEGMENT)
-
-
-class Line(NamedTuple):
-    """The fitted line, level + slope * (time - centre), at each node."""
-
-    weight: Array  # 1'Q1
-    centre: Array
-    spread: Array  # x'Qx for x = time - centre
-    level: Array
-    slope: Array
-    rss: Array
-    total: Array  # the constant model's residual sum of squares
-    log_det: Array
-
-    def log_marginal(self, rss: Array, count: Array, power: Array | float = 1.0) -> Array:
-        """Of a known curve leaving `rss`, with a flat prior on level and 1/variance."""
-        constant = power * self.log_det + jnp.log(self.weight)
-        return -(constant + (power * count - 1) * positive_log(rss)) / 2
-
-
-def fit_line(metric: Metric, time: Array, values: Array, offset: Array | float = 0) -> Line:
-    """Fit `values + offset * time`. Taking most of a trend out first keeps `rss` accurate."""
-    ones = jnp.ones_like(time)
-    weight, along, square = metric.inner((ones, ones), (ones, time), (time, time))
-    total, moment, energy = metric.inner((ones, values), (time, values), (values, values))
-    centre, level = along / weight, total / weight
-    spread = square - centre * along
-    slope = (moment - centre * total) / spread
-    rss = jnp.maximum(energy - level * total - slope**2 * spread, 0)
-    slope += offset
-    return Line(
-        weight,
-        centre,
-        spread,
-        level + offset * centre,
-        slope,
-        rss,
-        rss + slope**2 * spread,
-        metric.log_det,
-    )
-
-
-def fit_record(record: Record, metric: Metric) -> Line:
-    """Fit a record whose time is centred on its mean."""
-    real = jnp.arange(len(record.time)) < record.count
-    time = jnp.where(real, record.time, 0)
-    offset = (time * record.values).sum() / (time * time).sum()
-    return fit_line(metric, record.time, record.values - offset * record.time, offset)
-
-
-class Change(NamedTuple):
-    """One change's column, made orthogonal to the model's earlier columns.
-
-    That is the column less `level_part`, less `time_part` * (time - centre), less `lean` times
-    the first change's orthogonal column. `product` is its product with y; `norm`, with itself.
+    Attributes:
+        rss: The residual sum of squares.
+        parts: For each given column, its parts along the earlier orthogonal ones.
+        norms: Of each orthogonal column.
+        coefficients: Of each orthogonal column.
     """
 
-    index: Any  # [candidate]: a hinge's knot, or the first index at a step's new level
-    late: Bool[Array, " candidate"]  # the column lies after the change, not before it
-    level_part: Float[Array, "candidate node"]
-    time_part: Float[Array, "candidate node"]
-    lean: Float[Array, "candidate node"]
-    product: Float[Array, "candidate node"]
-    norm: Float[Array, "candidate node"]
+    rss: Array
+    parts: tuple[tuple[Array, ...], ...] = ()
+    norms: tuple[Array, ...] = ()
+    coefficients: tuple[Array, ...] = ()
 
+    def orthogonal(self, row: Sequence[Array | float]) -> list[Array]:
+        """Something linear in the given columns, such as their values at one time, or their
+        products with a vector, for the orthogonal columns instead."""
+        found: list[Array] = []
+        for entry, parts in zip(row, self.parts, strict=True):
+            earlier = sum(part * before for part, before in zip(parts, found, strict=True))
+            found.append(jnp.asarray(entry - earlier))
+        return found
 
-class Fits(NamedTuple):
-    """A model's fit at each of its candidates, which alternate between the record's ends."""
+    def curve(self, row: Sequence[Array | float]) -> Array:
+        """The fitted value where the given columns are `row`."""
+        terms = [c * z for c, z in zip(self.coefficients, self.orthogonal(row), strict=True)]
+        return sum(terms[1:], terms[0])
 
-    rss: Float[Array, "candidate node"]
-    admissible: Bool[Array, " candidate"]
-    changes: tuple[Change, ...]
-
-
-def _orthogonalised(line: Line, sums: tuple, norm: Array, sloped: bool) -> tuple:
-    """From a column's products with 1, time - centre, the line's residual, and itself."""
-    on_level, on_time, product = sums
-    level_part, time_part = on_level * (1 / line.weight), on_time * (sloped / line.spread)
-    norm = norm - level_part * on_level - time_part * on_time
-    product = product if sloped else product + line.slope * on_time
-    rss = (line.rss if sloped else line.total) - product**2 / norm
-    return rss, level_part, time_part, jnp.zeros_like(norm), product, norm
-
-
-def single_changes(record: Record, metric: Metric, line: Line) -> dict[str, Fits]:
-    """The fits of "hinge" and "step"."""
-    count, depth = record.count, jnp.arange(len(record.time) // 2 + 1)
-    points = jnp.stack([depth, jnp.maximum(count - 1 - depth, 0)], 1)
-    time, values = record.time[points][..., None], record.values[points][..., None]
-    crossed = jnp.minimum(points[:-1], points[1:])
-
-    def inwards(sums: tuple, edge: tuple) -> tuple[tuple, tuple]:
-        outer_mass, block, hinge, hinge_norm = sums
-        at, value, run, rise, stiffness, mass = edge
-        x = at - line.centre
-        here = (1, x, value - line.level - line.slope * x)
-        block = tuple(b + (outer_mass + mass) * z for b, z in zip(block, here, strict=True))
-        step = (
-            block[0],
-            block[1] - stiffness * run,
-            block[2] - stiffness * (rise - line.slope * run),
-        )
-        step_norm = block[0] + stiffness
-        hinge_norm += jnp.abs(run) * (2 * hinge[0] + jnp.abs(run) * step_norm)
-        hinge = tuple(h + jnp.abs(run) * s for h, s in zip(hinge, step, strict=True))
-        found = (
-            _orthogonalised(line, hinge, hinge_norm, True),
-            _orthogonalised(line, step, step_norm, False),
-        )
-        return (mass, block, hinge, hinge_norm), found
-
-    zero = jnp.zeros((2, len(line.weight)), time.dtype)
-    edges = (time[:-1], values[:-1], jnp.diff(time, axis=0), jnp.diff(values, axis=0))
-    weights = (part.take(crossed, 0, mode="clip") for part in metric.edges[:2])
-    start = (zero + 0.5, (zero,) * 3, (zero,) * 3, zero)
-    _, (hinges, steps) = jax.lax.scan(inwards, start, (*edges, *weights))
-
-    def placed(index: Array, first: int, found: tuple) -> Fits:
-        index, late = index.ravel(), jnp.arange(index.size) % 2 == 1
-        rss, *parts = (array.reshape(len(index), -1) for array in found)
-        admissible = (
-            ((index > count // 2) == late) & (index >= first) & (index <= count - MIN_SEGMENT)
-        )
-        return Fits(rss, admissible, (Change(index, late, *parts),))
-
-    return {
-        "hinge": placed(points[1:], MIN_SEGMENT - 1, hinges),
-        "step": placed(crossed + 1, MIN_SEGMENT, steps),
-    }
-
-
-def fits_of(model: str, record: Record, line: Line, singles: dict[str, Fits]) -> Fits:
-    sloped, kind, changes = MODELS[model]
-    if not changes:
-        return Fits((line.rss if sloped else line.total)[None], jnp.ones(1, bool), ())
-    return singles[kind] if changes == 1 else _paired(singles[kind], kind, record.time, line)
-
-
-def _paired(single: Fits, kind: str, time: Array, line: Line) -> Fits:
-    """Every pair of candidates."""
-    (change,), size = single.changes, len(single.admissible)
-    # Pairing each with the next size / 2 round a circle lists every pair; opposites come twice.
-    lag, one = jnp.divmod(jnp.arange(size, size * (size // 2 + 1)), size)
-    other, repeated = (one + lag) % size, (2 * lag == size) & (one >= lag)
-    in_order = change.index[one] < change.index[other]
-    earlier, later = jnp.where(in_order, one, other), jnp.where(in_order, other, one)
-    first, second = (jax.tree.map(lambda a, k=k: a[k], change) for k in (earlier, later))
-
-    def overlap(one: Change, other: Change) -> Array:
-        """The part of two columns' product that the level and the line account for."""
-        return (
-            one.level_part * other.level_part * line.weight
-            + one.time_part * other.time_part * line.spread
+    def with_column(
+        self, on_earlier: Sequence[Array], norm: Array, on_values: Array, spare: bool = False
+    ) -> "Fit":
+        """Add a column, from its products. A `spare` one may repeat others, and is then idle."""
+        products, whole = self.orthogonal(on_earlier), norm
+        parts = tuple(p * (1 / n) for p, n in zip(products, self.norms, strict=True))
+        for product, part, coefficient in zip(products, parts, self.coefficients, strict=True):
+            norm, on_values = norm - part * product, on_values - coefficient * product
+        if spare:
+            norm = jnp.where(norm > REDUNDANT * whole, norm, jnp.inf)
+        coefficient = on_values * (1 / norm)
+        return Fit(
+            self.rss - coefficient * on_values,
+            (*self.parts, parts),
+            (*self.norms, norm),
+            (*self.coefficients, coefficient),
         )
 
-    # Columns from opposite ends are orthogonal; from one end, the outer lies within the inner.
-    outer = jnp.minimum(earlier, later)
-    shared = (change.level_part * line.weight)[outer]
-    if kind == "hinge":
-        apart = jnp.abs(time[first.index] - time[second.index])[:, None]
-        shared = (change.norm + overlap(change, change))[outer] + apart * shared
-    shared = jnp.where((first.late == second.late)[:, None], shared, 0) - overlap(first, second)
-    lean = shared / first.norm
-    second = second._replace(
-        lean=lean, product=second.product - lean * first.product, norm=second.norm - lean * shared
-    )
-    spaced = second.index - first.index >= MIN_SEGMENT - (kind == "hinge")
-    admissible = spaced & ~repeated & single.admissible[earlier] & single.admissible[later]
-    return Fits(single.rss[earlier] - second.product**2 / second.norm, admissible, (first, second))
+    def level_alone(self) -> "Fit":
+        """A fitted line without its slope."""
+        rss = self.rss + self.coefficients[1] ** 2 * self.norms[1]
+        return Fit(rss, self.parts[:1], self.norms[:1], self.coefficients[:1])
+
+    def tilted(self, slope: Array) -> "Fit":
+        """The fit after `slope` * time is added to the values. The second column is time."""
+        level, own, *others = self.coefficients
+        return self._replace(coefficients=(level + slope * self.parts[1][0], own + slope, *others))
+
+    def log_marginal(self, log_det: Array, count: Numbers, power: Numbers | float = 1.0) -> Array:
+        """With a flat prior on the level, 1/variance, and the other coefficients known."""
+        constant = power * log_det + jnp.log(self.norms[0])
+        return -(constant + (power * count - 1) * jnp.log(self.rss)) / 2
+
+
+def fit_line(design: Sequence[Array], data: Sequence[Array]) -> Fit:
+    """From the products (1, 1), (1, t), (t, t), and (1, y), (t, y), (y, y)."""
+    level = Fit(data[2]).with_column((), design[0], data[0])
+    line = level.with_column(design[1:2], design[2], data[1])
+    return line._replace(rss=jnp.maximum(line.rss, 0))
+
+
+def prefix_lines(
+    values: Float[Array, "time series"], prefixes: Prefixes, noise: Noise
+) -> tuple[Fit, Array]:
+    """The line through each prefix, and ln det C, as [length, node, series]."""
+    time, values = jnp.asarray(prefixes.time - prefixes.time[0])[:, None], values - values[0]
+    ones = jnp.ones_like(time)
+    pairs = [(ones, ones), (ones, time), (time, time)]
+    pairs += [(ones, values), (time, values), (values, values)]
+    products, log_det = noise.prefix_products(pairs, prefixes)
+    return fit_line(products[:3], products[3:]), log_det
+
+
+class Regression:
+    """One record in a noise. Taking most of its trend out first keeps each `rss` accurate.
+
+    Attributes:
+        detrended: The values less `tilt` * time.
+        solved_line: Q1 and Q time, as [time, 2, node].
+        solved: Q `detrended`, as [time, node].
+        detrended_line: The fit of a line to `detrended`; `line` and `level` are to the values.
+    """
+
+    def __init__(self, record: Record, noise: Noise) -> None:
+        self.record, self.noise, self.whitening = record, noise, noise.whitening(record.lags)
+        self.log_det = self.whitening.log_variances.sum(0)
+        ones = record.real.astype(record.time.dtype)
+        time, values = ones * record.time, ones * record.values
+        self.tilt = (time * values).sum() / (time * time).sum()
+        self.detrended, self.line_columns = values - self.tilt * time, jnp.stack([ones, time], 1)
+        self.solved_line, norms = self.whitening.solve(self.line_columns[..., None])
+        solved, (energy,) = self.whitening.solve(self.detrended[:, None, None])
+        self.solved = solved[:, 0]
+        line = self.line_columns[..., None], self.solved_line
+        design = (norms[0], self.whitening.cross(time, *line)[0], norms[1])
+        on_line = self.whitening.cross(self.detrended, *line)
+        self.detrended_line = fit_line(design, (*on_line, energy))
+        self.line = self.detrended_line.tilted(self.tilt)
+        self.level = self.line.level_alone()
+
+    @cached_property
+    def fold(self) -> Fold:
+        return Fold(self.record)
+
+    @cached_property
+    def _onset_products(self) -> list[Products]:
+        on_line, on_values = self.fold.products(self.solved_line), self.fold.products(self.solved)
+        each = zip(on_line, on_values, self.whitening.onset_norms(self.fold), strict=True)
+        return [Products(line[:, 0], line[:, 1], values, norm) for line, values, norm in each]
+
+    def onsets(self, ramps: bool, then: Callable[[Products], Any]) -> Any:
+        """`then` of the products of the fold's ramps, or of its steps."""
+        columns = [*self.line_columns.T, self.detrended]
+        quick = self.whitening.scan_onsets(self.fold, columns, ramps, then)
+        return then(self._onset_products[ramps]) if quick is None else quick
+
+    def fit(self, columns: Sequence[Float[Array, "time #candidate"]]) -> Fit:
+        """The general route: whiten, then least squares on the level and any columns."""
+        fit, real = self.level, self.record.real[:, None]
+        given = [self.line_columns[:, :1], *(real * column for column in columns)]
+        products = self.whitening.products([*given, real * self.record.values[:, None]])
+        for number in range(1, len(given)):
+            *on_earlier, norm = products[number]
+            fit = fit.with_column(on_earlier, norm, products[-1][number], spare=True)
+        return fit
+
+    def with_spikes(self, fit: Fit, columns: Sequence[Float[Array, " time"]]) -> Fit:
+        """`fit`, on these columns, with a spike at each time as its candidates."""
+        given = jnp.stack([self.line_columns[:, 0], *columns, self.record.values], 1)
+        solved, _ = self.whitening.solve((self.record.real[:, None] * given)[..., None])
+        *on_earlier, on_values = solved.swapaxes(0, 1)
+        return fit.with_column(on_earlier, self.whitening.spike_norms(), on_values, spare=True)
+
+    def misfit(self, fit: Fit) -> Array:
+        """Least at the node where the likelihood is greatest."""
+        return jnp.maximum(fit.rss, EXACT_FIT) * jnp.exp(self.log_det / self.record.count)

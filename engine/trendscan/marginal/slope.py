@@ -1,35 +1,41 @@
 """The likelihood of a linear rate b: the constant model's marginal likelihood of y - b t.
 
-At each node of rho that is proportional to (1 + ((b - estimate) / width)**2)**(-(n - 1) / 2).
+At each node of the noise that is proportional to (1 + ((b - estimate) / width)**2)**(-(n - 1) / 2).
 """
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from trendscan.marginal import regression
-from trendscan.marginal.comparison import Nodes, over_cases, over_chunks
-from trendscan.marginal.noise import Record, metric_of
-from trendscan.special import log_sum_exp, positive_log
+from trendscan.marginal.comparison import in_turns
+from trendscan.marginal.noise import Nodes
+from trendscan.marginal.record import Record, over_cases
+from trendscan.marginal.regression import EXACT_FIT, Regression
+from trendscan.special import log_sum_exp
 
 
-def slope_curves(record: Record, nodes: Nodes, power: Array) -> dict[str, Array]:
+def slope_curves(record: Record, nodes: Nodes, power: Array | float) -> dict[str, Array]:
     """Kernel: each node's `estimate`, `width` and `log_height` against no trend."""
 
-    def one(record: Record, nodes: Nodes) -> dict[str, Array]:
-        line = over_chunks(
-            lambda decay: regression.fit_record(record, metric_of(record, decay)), nodes.decay
+    def curves(record: Record, nodes: Nodes) -> dict[str, Array]:
+        regression = Regression(record, nodes.noise)
+        level, line = regression.level, regression.line
+        floored = line._replace(rss=jnp.maximum(line.rss, EXACT_FIT * level.rss))
+        log_null, log_height = (
+            fit.log_marginal(regression.log_det, record.count, power) + nodes.log_weight
+            for fit in (level, floored)
         )
-        line, log_weight = jax.tree.map(jnp.ravel, (line, nodes.log_weight))
-        floor = regression.EXACT_FIT * line.total
-        rss = jnp.maximum(line.rss, floor)
-        null = log_sum_exp(line.log_marginal(line.total, record.count, power) + log_weight)
         return {
-            "estimate": line.slope,
-            "width": jnp.sqrt(rss / line.spread),
-            "log_height": line.log_marginal(rss, record.count, power) + log_weight - null,
-            "exact": (line.rss <= floor).any(),
+            "estimate": line.coefficients[1],
+            "width": jnp.sqrt(floored.rss / line.norms[1]),
+            "log_height": log_height,
+            "log_null": log_null,
+            "exact": line.rss <= EXACT_FIT * level.rss,
         }
+
+    def one(record: Record, nodes: Nodes) -> dict[str, Array]:
+        found = in_turns(lambda some: curves(record, some), nodes)
+        found["log_height"] -= log_sum_exp(found.pop("log_null"))
+        return found | {"exact": found["exact"].any()}
 
     return over_cases(one, record, nodes)
 
@@ -41,7 +47,7 @@ def slope_likelihoods(
     estimate, width, log_height = (
         curves[n][..., None] for n in ("estimate", "width", "log_height")
     )
-    terms = log_height - exponent[:, None, None] * positive_log(
+    terms = log_height - exponent[:, None, None] * jnp.log(
         1 + ((points - estimate) * (1 / width)) ** 2
     )
     return {"log_likelihood": log_sum_exp(terms, 1)}

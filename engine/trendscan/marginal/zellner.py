@@ -20,7 +20,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.regression import EXACT_FIT
-from trendscan.special import positive_log, stored
+from trendscan.spec import Numbers
+from trendscan.special import stored
 
 DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
@@ -31,10 +32,10 @@ FITTED_TERMS = (24, 48, 128)  # tried in turn, until the last few are negligible
 
 
 class Factor(NamedTuple):
-    count: Any
-    pivot: Any
-    series: Any  # Chebyshev coefficients, along the last axis
-    extra_dof: Any  # dof - 1, or None for 0
+    count: Numbers  # type: ignore[assignment]
+    pivot: Numbers
+    series: Numbers  # Chebyshev coefficients, along the last axis
+    extra_dof: Numbers | None  # dof - 1, or None for 0
 
 
 def g_terms(
@@ -108,12 +109,10 @@ def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Arra
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     w = jnp.sqrt(square)
     x = 4 * jnp.where(factor.count < SHORT, w, square) - 2
-    later, last = factor.series[..., -1], 0.0
+    later, last = factor.series[..., -1], 0 * factor.series[..., -1]
     for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
         later, last = (factor.series[..., term] - last) + x * later, later
-    exponent = (
-        factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * positive_log(u)
-    )
+    exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
     if factor.extra_dof is not None:
         exponent += factor.extra_dof * jnp.log(w)
     return stored(exponent), square * w ** (columns - 1)
@@ -128,6 +127,5 @@ def candidate_factors(
     """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
     exponent, multiplier = factor_parts(factor, unexplained, columns)
     shift, _ = factor_parts(factor, unexplained.min(0), columns)
-    # JAX 0.10 ignores `stored`, but cannot hand a `where` to its slow library either.
     shares = jnp.where(admissible[:, None], jnp.exp(exponent - shift) * multiplier, 0)
     return stored(shares), shift - jnp.log(admissible.sum())

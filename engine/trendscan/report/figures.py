@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from trendscan.atomic import PathLike, replacing
 from trendscan.errors import InputError
-from trendscan.io.atomic import PathLike, replacing
 from trendscan.report import fit_figures, sweep_figures, track_figure, upticks_figures
 from trendscan.report.drawing import COLOURS, STYLE, canvas, draw_data, text, value_label
 from trendscan.report.wording import analysed, settings_of, spaced, when
+from trendscan.series.batch import Batch
 from trendscan.spec import choice
-from trendscan.studies.series import Batch
 
 FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff", ".eps")
 MAX_FRAMES = 240

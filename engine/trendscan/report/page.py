@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import xarray as xr
 
-from trendscan.io.atomic import PathLike, replacing
+from trendscan.atomic import PathLike, replacing
 from trendscan.report.figures import plot
 from trendscan.report.summaries import summarise
 from trendscan.report.wording import reading

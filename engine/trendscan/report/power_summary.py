@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.models.trends import MODELS
 from trendscan.report.wording import (
-    SHAPES,
     Summary,
     Table,
     figure,
@@ -29,18 +29,16 @@ EXCESSIVE = 0.075  # a false-alarm rate
 def _with_error(
     result: xr.Dataset, name: str, error: str, show: Callable[[Any], str]
 ) -> tuple[xr.DataArray, Any]:
-    """A column of estimates and their errors, which travel together as complex numbers."""
+    """A column of estimates with their errors, as text."""
 
-    def both(pair: complex) -> str:
-        if np.isnan(pair.real):
+    def both(value: float, spread: float) -> str:
+        if np.isnan(value):
             return "not reached"
-        if pair.imag < 0:
-            return f"{show(pair.real)} or less"
-        if not pair.imag:
-            return show(pair.real)
-        return f"{show(pair.real)} ± {show(float(f'{pair.imag:.1g}'))}"
+        if np.isnan(spread):
+            return f"{show(value)} or less"
+        return f"{show(value)} ± {show(float(f'{spread:.1g}'))}" if spread else show(value)
 
-    return result[name] + 1j * result[error].fillna(-1), both
+    return xr.apply_ufunc(np.vectorize(both, [object]), result[name], result[error]), str
 
 
 def _verdict(result: xr.Dataset, target: str) -> str:
@@ -117,7 +115,7 @@ def _simulated(result: xr.Dataset) -> list[str]:
         return [f"Simulated {spec_text(source)}. {tested}"]
     count, gaps, trend = facts["record_values"], facts["record_gaps"], source["trend"]
     named = {
-        "keep": f"the record's fitted curve, {SHAPES[facts['record_model']]},",
+        "keep": f"the record's fitted curve, {MODELS[facts['record_model']].words},",
         "remove": "no trend",
     }
     curve = named.get(str(trend)) or f"a trend of {spec_text(trend)} {per_year(result)}"

@@ -156,8 +156,8 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
         ]
     swept = "; ".join(
         f"{name} {spec_text(settings[name])}"
-        for name in ("model", "prior", "scale", "rho")
-        if name in settings
+        for name in ("model", "prior", "scale", "noise", "rho")
+        if settings.get(name) is not None
     )
     methods = (
         f"The {settings['of']} analysis was repeated over: {swept}. Conflict is the prior "

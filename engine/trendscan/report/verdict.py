@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.models.trends import MODELS
 from trendscan.report.wording import (
-    SHAPES,
     Summary,
     Table,
     factor,
@@ -65,7 +65,7 @@ def summarise_analyse(result: xr.Dataset) -> Summary:
 def _one(result: xr.Dataset, level: str) -> Summary:
     row: dict[Any, Any] = {name: variable.values for name, variable in result.variables.items()}
     best, rate = str(row["best_model"]), per_year(result)
-    shape = f"The most probable model is {SHAPES[best]} ({percent(row['probability'].max())})"
+    shape = f"The most probable model is {MODELS[best].words} ({percent(row['probability'].max())})"
     if best in ("hinge", "step"):
         shape += f", in {with_interval(row, 'change_point', when)}"
     swept = " to ".join(

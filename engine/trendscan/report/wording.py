@@ -9,12 +9,6 @@ import numpy as np
 import xarray as xr
 
 SWEEP_PREFIX = "sweep_"
-SHAPES = {
-    "constant": "a constant level",
-    "linear": "a straight line",
-    "hinge": "a change of slope",
-    "step": "a shift in level",
-}
 
 
 @dataclass

@@ -7,16 +7,15 @@ without pickles, named after the job that it belongs to.
 import hashlib
 import json
 import os
-import threading
 import warnings
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import jax
 import numpy as np
 
+from trendscan.atomic import replacing
 from trendscan.errors import InputError
 
 FORMAT_VERSION = 1
@@ -40,10 +39,11 @@ class Checkpoint:
             ):
                 raise InputError(
                     f"checkpoint {str(folder)!r} belongs to another study (other data, settings, "
-                    "seed or format); give a new folder, or delete that one."
+                    "seed or version); give a new folder, or delete that one."
                 )
             if found != expected:
-                write_whole(manifest, lambda file: file.write(expected))
+                with replacing(manifest) as draft:
+                    draft.write_bytes(expected)
         except OSError as error:
             raise InputError(f"checkpoint {str(folder)!r} cannot be used: {error}.") from None
 
@@ -58,21 +58,11 @@ class Checkpoint:
     def save(self, name: str, arrays: dict[str, Any]) -> None:
         """Keep `arrays`. A full disk costs that file, not the study."""
         try:
-            write_whole(self.folder / f"{name}.npz", lambda file: np.savez(file, **arrays))
-        except OSError as error:
-            message = f"checkpoint {str(self.folder)!r} cannot take more work: {error.strerror}"
+            with replacing(self.folder / f"{name}.npz") as draft, draft.open("wb") as file:
+                np.savez(file, **arrays)
+        except InputError as error:
+            message = f"checkpoint {str(self.folder)!r} cannot take more work: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
-
-
-def write_whole(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
-    """Write a file or leave it as it was. Threads with equal jobs may write one path at once."""
-    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}.part")
-    try:
-        with partial.open("wb") as file:
-            fill(file)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def fingerprint(tree: Any) -> str:

@@ -4,17 +4,17 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from trendscan.runtime.options import Runtime
+from trendscan.runtime.tuning import MANY_SERIES, TILES_PER_CALL, WORTH_FITTING
 
 Arrays = dict[str, np.ndarray]
 Window = dict[str, slice]
-WORTH_FITTING = 32  # tiles that must repeat some padding before it is trimmed
-PIECES = 8  # in a bundled tile
+Positions = np.ndarray | slice
 
 
 class Along:
@@ -39,6 +39,19 @@ class Along:
         return [position if self.cuts(leaf, position) else None for leaf in leaves]
 
 
+Tree = TypeVar("Tree")
+
+
+class Cut(Generic[Tree]):
+    """The type of a spec's field that is given as an `Along`, and read as a tile's part of it."""
+
+    if TYPE_CHECKING:
+
+        def __get__(self, spec: object, owner: type) -> Tree: ...
+
+        def __set__(self, spec: object, value: Along | Tree) -> None: ...
+
+
 class Reduction(NamedTuple):
     """The kernel reduces its tile along `axis`, the job's last; `merge` joins tiles in order."""
 
@@ -49,6 +62,29 @@ class Reduction(NamedTuple):
 
 def add(first: Arrays, second: Arrays) -> Arrays:
     return {name: first[name] + second[name] for name in first}
+
+
+def side_by_side(first: Arrays, second: Arrays) -> Arrays:
+    """Join outputs [series, setting, ...] along their settings."""
+    return {name: np.concatenate([first[name], second[name]], 1) for name in first}
+
+
+def per_case(tree: Any) -> Along:
+    """Mark leaves [series or 1, setting or 1, ...] for a job over those two axes."""
+    return Along("series setting", tree, shared=True)
+
+
+def assembled(parts: list[tuple[Positions, Arrays]], rows: int) -> Arrays:
+    """Join the outputs of some rows, each given with their positions."""
+    if len(parts) == 1:
+        return parts[0][1]
+    joined: Arrays = {}
+    for positions, arrays in parts:
+        for name, array in zip(arrays, map(np.asarray, arrays.values()), strict=True):
+            if name not in joined:
+                joined[name] = np.empty((rows, *array.shape[1:]), array.dtype)
+            joined[name][positions] = array
+    return joined
 
 
 @dataclass(frozen=True)
@@ -77,12 +113,12 @@ class Job:
 
 
 class Loop(NamedTuple):
-    """A tile that its program works through `piece` at a time, along the job's first axis.
+    """A task that its program works through one tile at a time, along the job's first axis.
 
     `positions` says where each input leaf has that axis, or is None for a leaf without it.
     """
 
-    piece: int
+    tile_length: int
     positions: tuple[int | None, ...]
 
 
@@ -103,22 +139,25 @@ class Tiling:
                 fitted[axis] = _padded_count(size)  # it may grow into the room that is freed
         if len(self) >= WORTH_FITTING:
             self._fill(runtime, fitted)
-        self.loop = self._bundle() if self._worth_bundling(runtime) else None
+        self.loop = self._join() if self._worth_joining(runtime) else None
 
-    def _worth_bundling(self, runtime: Runtime) -> bool:
-        enough = self.counts[0] >= PIECES and len(self) >= PIECES * runtime.workers
+    def _worth_joining(self, runtime: Runtime) -> bool:
+        enough = self.counts[0] >= TILES_PER_CALL and len(self) >= TILES_PER_CALL * runtime.workers
         return enough and runtime.fits_this_cpu and not self.job.reduction
 
-    def _bundle(self) -> Loop:
-        """Join tiles along the first axis: a call costs a fifth of one that fits a CPU's cache."""
+    def _join(self) -> Loop:
+        """Join tiles into tasks along the first axis. `shape` is then a task's."""
         axis = next(iter(self.job.axes))
-        piece = self.shape[axis]
-        self.shape[axis], self.counts[0] = PIECES * piece, -(-self.counts[0] // PIECES)
+        length = self.shape[axis]
+        self.shape[axis], self.counts[0] = (
+            TILES_PER_CALL * length,
+            -(-self.counts[0] // TILES_PER_CALL),
+        )
         positions = [
             given.positions(axis) if isinstance(given, Along) else [None]
             for given in jax.tree.leaves(self.job.inputs)
         ]
-        return Loop(piece, tuple(itertools.chain(*positions)))
+        return Loop(length, tuple(itertools.chain(*positions)))
 
     def _fill(self, runtime: Runtime, wanted: dict[str, int]) -> None:
         room = runtime.hardware.tile_bytes / (8 * self.job.footprint)
@@ -152,7 +191,7 @@ class Tiling:
         if self.loop is None:
             return inputs
         along = window[next(iter(self.job.axes))]
-        return {"inputs": inputs, "pieces": -(-(along.stop - along.start) // self.loop.piece)}
+        return {"inputs": inputs, "tiles": -(-(along.stop - along.start) // self.loop.tile_length)}
 
     def _cut(self, along: Along, window: Window) -> Any:
         def cut(leaf: Any) -> np.ndarray:
@@ -182,7 +221,7 @@ def padded_length(length: int, lanes: int = 1) -> int:
     Padding is wasted work, so it is finer when many lanes of work pay for it.
     """
     octave = 2 ** (max(length, 32) - 1).bit_length()
-    many_lanes = lanes >= 64
+    many_lanes = lanes >= MANY_SERIES
     divisions = 32 if many_lanes or length > 2048 else 4
     unit = max(8, octave // divisions)
     shortest = 8 if many_lanes else 32

@@ -3,18 +3,21 @@
 import os
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import jax
 import numpy as np
 
 from trendscan.errors import InputError
 from trendscan.runtime.checkpoint import Checkpoint
+from trendscan.runtime.tuning import CPU_TILE_BYTES, GPU_TILE_SHARE
 from trendscan.spec import choice, whole
 
-CPU_TILE_BYTES = 2**22
+if TYPE_CHECKING:
+    from distributed import Client
+
+MAX_THREADS = 4096
 MEMORY_SHARE = 0.7  # of the host's, for any one thing
-GPU_TILE_SHARE = 64  # of the device's memory: leaves room for temporaries and tiles in flight
 
 
 class RunOptions(TypedDict, total=False):
@@ -37,7 +40,7 @@ class RunOptions(TypedDict, total=False):
     device: str | None
     threads: int | None
     tile: int | None
-    executor: Any
+    executor: "Client | None"
     checkpoint: str | os.PathLike | None
     progress: bool
     one_off: bool
@@ -51,14 +54,14 @@ class Runtime:
     device: str | None = None
     threads: int | None = None
     tile: int | None = None
-    executor: Any = None
+    executor: "Client | None" = None
     checkpoint: Checkpoint | None = None
     progress: bool = True
     one_off: bool = False
 
     def __post_init__(self) -> None:
         choice("precision", self.precision, ("float64", "float32"))
-        for name, most in (("threads", 4096), ("tile", 2**40)):
+        for name, most in (("threads", MAX_THREADS), ("tile", 2**40)):
             if getattr(self, name) is not None:
                 vars(self)[name] = whole(name, getattr(self, name), 1, most)
         if self.executor is not None and not hasattr(self.executor, "scheduler_info"):

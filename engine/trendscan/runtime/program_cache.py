@@ -15,9 +15,8 @@ from typing import Any
 
 import jax
 import jaxlib
-from jax.experimental import serialize_executable
 
-from trendscan.runtime.checkpoint import write_whole
+from trendscan.atomic import replacing
 
 MAX_BYTES = 2**28
 OWN_FILES = "[0-9a-f]" * 64 + "*"  # the folder is the user's choice, and may hold other things
@@ -44,12 +43,15 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
     if " at 0x" in identity:  # a user's function, whose source could have changed
         return build()
     path = _folder / hashlib.sha256((identity + device.device_kind).encode()).hexdigest()
-    with suppress(OSError):
+    # JAX's serialisation is experimental. However it fails, the program is simply built.
+    with suppress(Exception):
+        from jax.experimental.serialize_executable import deserialize_and_load
+
         stored = path.read_bytes()
         checksum, content = stored[:32], stored[32:]
         if hashlib.sha256(content).digest() == checksum:
             names, _, payload = content.partition(b"\n")
-            return serialize_executable.deserialize_and_load(
+            return deserialize_and_load(
                 payload,
                 jax.tree.structure(((0,) * len(shapes), {})),
                 jax.tree.structure(dict.fromkeys(json.loads(names), 0)),
@@ -57,16 +59,19 @@ def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
                 execution_devices=[device],
             )
     compiled = build()
-    payload, _, outputs = serialize_executable.serialize(compiled)
-    names = json.dumps(list(outputs.unflatten([0] * outputs.num_leaves))).encode()
-    with suppress(OSError):
+    with suppress(Exception):
+        from jax.experimental.serialize_executable import serialize
+
+        payload, _, outputs = serialize(compiled)
+        names = json.dumps(list(outputs.unflatten([0] * outputs.num_leaves))).encode()
         _store(path, names + b"\n" + payload)
     return compiled
 
 
 def _store(path: Path, content: bytes) -> None:
     """Keep `content` after its checksum, and drop the oldest programs beyond `MAX_BYTES`."""
-    write_whole(path, lambda file: file.write(hashlib.sha256(content).digest() + content))
+    with replacing(path) as draft:
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
     room = MAX_BYTES
     for kept in sorted(path.parent.glob(OWN_FILES), key=lambda file: -file.stat().st_mtime):
         room -= kept.stat().st_size

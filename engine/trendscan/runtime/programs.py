@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from trendscan.runtime import program_cache
-from trendscan.runtime.job import PIECES, Loop
+from trendscan.runtime.job import Loop
+from trendscan.runtime.tuning import TILES_PER_CALL
 
 CPU_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -46,7 +47,7 @@ class Program:
     kernel: Callable[..., dict[str, Any]]
     static: tuple[tuple[str, Any], ...]
     precision: str
-    hasty: bool = False  # compile without optimising, for work that takes less time than that would
+    optimised: bool = True
     loop: Loop | None = None
 
     def __call__(self, inputs: dict[str, Any], device: Any) -> dict[str, np.ndarray]:
@@ -65,40 +66,46 @@ class Program:
     def flat(self, structure: Any) -> Callable[..., dict[str, Any]]:
         """The kernel as a function of its input leaves."""
         kernel = partial(self.kernel, **dict(self.static))
-        kernel = partial(_in_pieces, kernel, self.loop) if self.loop else kernel
+        kernel = partial(_in_tiles, kernel, self.loop) if self.loop else kernel
         return lambda *leaves: kernel(**structure.unflatten(leaves))
 
     def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
         placement = jax.sharding.make_single_device_sharding(device)
-        effort: dict[str, Any] = {"xla_backend_optimization_level": 0} if self.hasty else {}
-        options = CPU_COMPILER_OPTIONS | effort if device.platform == "cpu" else None
         jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
-        return jitted.lower(*leaves).compile(options)
+        lowered = jitted.lower(*leaves)
+        if device.platform == "cpu":
+            effort: dict[str, Any] = {} if self.optimised else {"xla_backend_optimization_level": 0}
+            # The options only add speed, and XLA may drop any of them.
+            with suppress(jax.errors.JaxRuntimeError):
+                return lowered.compile({**CPU_COMPILER_OPTIONS, **effort})
+        return lowered.compile()
 
 
-def _in_pieces(
-    kernel: Callable[..., dict[str, Any]], loop: Loop, inputs: dict[str, Any], pieces: Any
+def _in_tiles(
+    kernel: Callable[..., dict[str, Any]], loop: Loop, inputs: dict[str, Any], tiles: Any
 ) -> dict[str, Any]:
-    """The outputs of the first `pieces` pieces, followed by padding."""
+    """The outputs of a task's first so many `tiles`, followed by padding."""
     leaves, structure = jax.tree.flatten(inputs)
 
     @jax.jit  # so that it is traced once for both its uses
-    def piece(number: Any) -> dict[str, Any]:
+    def tile(number: Any) -> dict[str, Any]:
         cut = [
             leaf
             if axis is None
-            else jax.lax.dynamic_slice_in_dim(leaf, number * loop.piece, loop.piece, axis)
+            else jax.lax.dynamic_slice_in_dim(
+                leaf, number * loop.tile_length, loop.tile_length, axis
+            )
             for leaf, axis in zip(leaves, loop.positions, strict=True)
         ]
         return kernel(**jax.tree.unflatten(structure, cut))
 
     def write(number: Any, outputs: dict[str, Any]) -> dict[str, Any]:
-        return jax.tree.map(lambda whole, one: whole.at[number].set(one), outputs, piece(number))
+        return jax.tree.map(lambda whole, one: whole.at[number].set(one), outputs, tile(number))
 
     blank = jax.tree.map(
-        lambda one: jnp.zeros((PIECES, *one.shape), one.dtype), jax.eval_shape(piece, pieces)
+        lambda one: jnp.zeros((TILES_PER_CALL, *one.shape), one.dtype), jax.eval_shape(tile, tiles)
     )
-    outputs = jax.lax.fori_loop(jnp.zeros_like(pieces), pieces, write, blank)
+    outputs = jax.lax.fori_loop(jnp.zeros_like(tiles), tiles, write, blank)
     return jax.tree.map(lambda whole: jax.lax.collapse(whole, 0, 2), outputs)
 
 

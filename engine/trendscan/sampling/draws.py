@@ -14,7 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from trendscan.spec import Spec, static
+from trendscan.marginal.noise import Noise
+from trendscan.marginal.record import lags_of
+from trendscan.marginal.trend import Landmarks, TrendModel
+from trendscan.spec import Numbers, Spec, static
+from trendscan.special import autoregressive
 
 Setting = dict[str, Array]
 
@@ -22,17 +26,6 @@ Setting = dict[str, Array]
 def stream_key(seed: int, stream: int) -> np.ndarray:
     """Threefry key data: the same bits on every device."""
     return np.random.SeedSequence([seed, stream]).generate_state(2)
-
-
-def autoregressive(innovations: Float[Array, "time series"], first: Array, rho: Array) -> Array:
-    """x[0] = first, and x[t] = rho x[t-1] + innovations[t], with one rho or one per time."""
-
-    def step(previous: Array, now: tuple) -> tuple[Array, Array]:
-        innovation, own = now
-        return (rho if own is None else own) * previous + innovation, previous
-
-    steps = (jnp.roll(innovations, -1, 0), jnp.roll(rho, -1, 0) if rho.ndim else None)
-    return jax.lax.scan(step, first, steps, unroll=4)[1]
 
 
 class Process(Spec, ABC):
@@ -44,8 +37,8 @@ class Process(Spec, ABC):
     @abstractmethod
     def series(self, shocks: Array, setting: Setting) -> Float[Array, "time series"]: ...
 
-    def draw_shocks(self, key: Array, replicates: Array, length: int) -> Array:
-        root = jax.random.wrap_key_data(key, impl="threefry2x32")
+    def draw_shocks(self, key: Numbers, replicates: Array, length: int) -> Array:
+        root = jax.random.wrap_key_data(jnp.asarray(key), impl="threefry2x32")
         return jax.vmap(lambda n: self.shocks(jax.random.fold_in(root, n), length), out_axes=-1)(
             replicates
         )
@@ -56,11 +49,17 @@ def _rounded(values: Array, unit: Any) -> Array:
 
 
 class Curve(Process):
-    """A line, with a hinge or a step, in AR(1) noise of marginal sd `sd`."""
+    """A line, with any change of the shape that `change` models, in noise of marginal sd `sd`."""
 
-    time: Any  # since the start
-    lags: Any  # steps since the time before; None if they are all 1
+    time: Numbers  # since the start
+    step: float
+    noise: Noise
+    change: TrendModel | None
     heavy: bool = static()
+    noise_arguments: tuple[str, ...] = static()
+
+    def noise_at(self, setting: Setting) -> Noise:
+        return self.noise.replaced(**{name: setting[name] for name in self.noise_arguments})
 
     def shocks(self, key: Array, length: int) -> Array:
         return (
@@ -73,15 +72,11 @@ class Curve(Process):
         if self.heavy:  # Bailey's (1994) polar method, scaled to unit variance
             radius = jnp.expm1(-2 / setting["dof"] * jnp.log1p(-shocks[:, 0]))
             shocks = jnp.sqrt((setting["dof"] - 2) * radius) * jnp.cos(2 * math.pi * shocks[:, 1])
-        rho, after = setting["rho"], self.time - setting.get("at", 0)
-        if self.lags is not None:
-            flipped = (rho < 0) & (jnp.round(self.lags) % 2 == 1)
-            rho = (jnp.where(flipped, -1, 1) * jnp.abs(rho) ** self.lags)[:, None]
-        noise = autoregressive(shocks * jnp.sqrt(1 - rho**2), shocks[0], rho)
+        noise = self.noise_at(setting).draw(lags_of(self.time, self.step), shocks)
         curve = setting["level"] + setting["slope"] * self.time
-        curve += setting.get("change", 0) * jnp.maximum(after, 0) + setting.get("size", 0) * (
-            after >= 0
-        )
+        if self.change is not None:
+            *_, shape = self.change.columns(self.time, Landmarks((setting["at"],)))
+            curve += setting["change" if "change" in setting else "size"] * shape
         return _rounded(curve[:, None] + setting["sd"] * noise, setting.get("rounding"))
 
 
@@ -100,21 +95,21 @@ class Resampling(Process):
     rows of `lost` times weights of its own; otherwise replicates' trends would vary too little.
     """
 
-    time: Any  # less its mean
-    curve: Any
-    residuals: Any
-    lost: Any  # [fitted column, residual]
-    innovations: Any
-    count: Any
-    block: Any
-    rounding: Any
+    time: Numbers  # less its mean
+    curve: Numbers
+    residuals: Numbers
+    lost: Numbers  # [fitted column, residual]
+    innovations: Numbers
+    count: int
+    block: int | None
+    rounding: float | None
 
     def shocks(self, key: Array, length: int) -> Array:
         shape = (length,) if self.block is None else (length, 1 + len(self.lost))
         return jax.random.uniform(key, shape)
 
     def series(self, shocks: Array, setting: Setting) -> Array:
-        def pick(uniform: Array, count: Array) -> Array:
+        def pick(uniform: Array, count: Array | int) -> Array:
             return jnp.minimum((uniform * count).astype(int), count - 1)
 
         if self.block is None:

@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.analyses.track.grids import checked_likelihood, companion_of, with_default_grids
 from trendscan.errors import InputError
 from trendscan.grid.transitions import Independent, RandomWalk
-from trendscan.studies.bootstrap import Bootstrap
-from trendscan.studies.detectors import BayesFactor
-from trendscan.studies.power import MAX_LENGTH
-from trendscan.studies.series import Batch, sampling_step
-from trendscan.studies.sources import Hinge, Source, Step, Trend
-from trendscan.studies.track_grids import checked_likelihood, companion_of, with_default_grids
+from trendscan.montecarlo.detectors.bayes_factor import BayesFactor
+from trendscan.montecarlo.power.call import MAX_LENGTH
+from trendscan.montecarlo.sources.bootstrap import Bootstrap
+from trendscan.montecarlo.sources.curves import NoisyCurve, Trend
+from trendscan.montecarlo.sources.source import Source
+from trendscan.series.batch import Batch
 from trendscan.workflows.inputs import Input
 
-EXAMPLE_TREND = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
+EXAMPLE_TREND: dict[str, Any] = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
 FEWEST_VALUES, MORE_LENGTHS = 10, 140
 
 
@@ -25,7 +26,7 @@ def default_walks(y: xr.DataArray, likelihood: Any) -> RandomWalk:
     companion = companion_of(likelihood, batch)
     grids = with_default_grids(likelihood, batch, companion, Independent()).grids()
     name = next((name for name, grid in grids.items() if len(grid) > 1), next(iter(grids)))
-    widest = np.ptp(grids[name]) / 10 / np.sqrt(sampling_step(batch.time))
+    widest = np.ptp(grids[name]) / 10 / np.sqrt(batch.times.step)
     widths = [float(f"{width:.2g}") for width in widest * np.geomspace(0.01, 1, 15)]
     return RandomWalk(name, [0, *widths])
 
@@ -51,7 +52,7 @@ def power_defaults(source: Any) -> dict[str, Any]:
     """A detector for the source's own shape, and lengths from the first that it can test."""
     if not isinstance(source, Source):
         return {"detector": None}  # `power` names the fault
-    model = {Hinge: "hinge", Step: "step"}.get(type(source), "linear")
+    model = source.SHAPE if isinstance(source, NoisyCurve) else "linear"
     if isinstance(source, Bootstrap) and str(source.trend) == "keep":
         model = source.provenance()["record_model"]
     observed = source.timeline(MAX_LENGTH - MORE_LENGTHS).observed

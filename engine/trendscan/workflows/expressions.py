@@ -15,17 +15,11 @@ import numpy as np
 
 from trendscan.errors import InputError, suggestion
 from trendscan.spec import POSITIVE, REAL, choice, number, whole
+from trendscan.workflows.recorded import NAMESPACES
 
 MAX_VALUES = 1_000_000
 MAX_CHARACTERS = 100_000
-NAMESPACES = {
-    "prior": "priors",
-    "likelihood": "likelihoods",
-    "transition": "transitions",
-    "source": "simulate",
-    "bootstrap": "simulate",
-    "detector": "detectors",
-}
+PYTHON_ONLY = ("Custom", "Noise", "parameter")
 CONSTANTS = {"none": None, "true": True, "false": False}
 SPAN = re.compile(r"\s*(\d{1,9}):(\d{1,9})(?::(\d{1,9}))?\s*")
 
@@ -52,20 +46,24 @@ def _range(start: int, stop: int, step: int = 1) -> range:
 
 
 def evaluate(
-    argument: str, text: str, context: Mapping[str, Callable[..., Any]] | None = None
+    argument: str,
+    text: str,
+    context: Mapping[str, Callable[..., Any]] | None = None,
+    recorded: Any = None,
 ) -> Any:
     """The value that `text` spells, for the argument of this name.
 
     `first:last` and `first:last:step` are inclusive ranges. `context` adds functions, of which
-    "data" is also called when named without brackets.
+    "data" is also called when named without brackets. Arguments that the text leaves out come from
+    `recorded`, what a result said of this value.
     """
     if span := SPAN.fullmatch(text):
         return _range(int(span[1]), int(span[2]) + 1, int(span[3] or 1))
     try:
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"it is over {MAX_CHARACTERS:,} characters long.")
-        return _Reader(context or {}).read(
-            ast.parse(text.strip(), mode="eval").body, argument, True
+        return Reader(context or {}).read(
+            ast.parse(text.strip(), mode="eval").body, argument, True, recorded
         )
     except InputError as error:
         raise InputError(f"{argument} {text[:80]!r}: {error}") from None
@@ -76,17 +74,24 @@ def evaluate(
         ) from None
 
 
-class _Reader:
+class Reader:
     def __init__(self, context: Mapping[str, Callable[..., Any]]) -> None:
-        self.functions = {"linspace": linspace, "geomspace": geomspace, "range": _range, **context}
+        self.functions: dict[str, Callable[..., Any]] = {
+            "linspace": linspace,
+            "geomspace": geomspace,
+            "range": _range,
+            **context,
+        }
 
     def _kinds(self, argument: str) -> dict[str, Callable[..., Any]]:
         if argument not in NAMESPACES:
             return {}
         module = import_module(f"trendscan.{NAMESPACES[argument]}")
-        return {name: getattr(module, name) for name in module.__all__ if name != "Custom"}
+        return {name: getattr(module, name) for name in module.__all__ if name not in PYTHON_ONLY}
 
-    def read(self, node: ast.expr, argument: str, wants_kind: bool = False) -> Any:
+    def read(
+        self, node: ast.expr, argument: str, wants_kind: bool = False, recorded: Any = None
+    ) -> Any:
         match node:
             case ast.Constant(value=bool() | str() | None as value):
                 return value
@@ -107,21 +112,26 @@ class _Reader:
                     for key in keys
                 ]
                 return {
-                    name: self.read(value, argument, wants_kind)
+                    name: self.read(value, argument, wants_kind, _entry(recorded, name))
                     for name, value in zip(names, values, strict=True)
                 }
             case ast.Name(id=name) if name.lower() in CONSTANTS:
                 return CONSTANTS[name.lower()]
             case ast.Name(id=name) if name == "data" or (wants_kind and argument in NAMESPACES):
-                return self._call(name, [], [], argument)
+                return self._call(name, [], [], argument, recorded)
             case ast.Name(id=name):
                 return name
             case ast.Call(func=ast.Name(id=name), args=positional, keywords=keywords):
-                return self._call(name, positional, keywords, argument)
+                return self._call(name, positional, keywords, argument, recorded)
         raise ValueError(node)
 
     def _call(
-        self, name: str, positional: list[ast.expr], keywords: list[ast.keyword], argument: str
+        self,
+        name: str,
+        positional: list[ast.expr],
+        keywords: list[ast.keyword],
+        argument: str,
+        recorded: Any,
     ) -> Any:
         known = self._kinds(argument) | self.functions
         spelt = {key.lower(): key for key in known}
@@ -132,7 +142,9 @@ class _Reader:
 
         def given(node: ast.expr, parameter: str) -> Any:
             nested = parameter in NAMESPACES
-            return self.read(node, parameter if nested else argument, nested)
+            return self.read(
+                node, parameter if nested else argument, nested, _entry(recorded, parameter)
+            )
 
         args = [
             given(node, names[min(place, len(names) - 1)] if names else "")
@@ -143,7 +155,21 @@ class _Reader:
             for item in keywords
         }
         try:
-            signature.bind(*args, **kwargs)
+            stated = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise InputError(f"{key}: {error}; it takes {', '.join(names) or 'nothing'}.") from None
-        return known[key](*args, **kwargs)
+        unstated = (name for name in names if name not in stated and name in (recorded or {}))
+        return known[key](*args, **kwargs, **{n: self.rebuilt(n, recorded[n]) for n in unstated})
+
+    def rebuilt(self, argument: str, recorded: Any) -> Any:
+        if not isinstance(recorded, dict):
+            return recorded
+        if "y" in recorded:
+            return self._call(recorded["kind"], [ast.Name("data")], [], argument, recorded)
+        kinds = self._kinds(argument)
+        kind = kinds[choice(argument, recorded.get("kind"), kinds)]
+        return kind(**{k: self.rebuilt(k, v) for k, v in recorded.items() if k != "kind"})
+
+
+def _entry(recorded: Any, name: str) -> Any:
+    return recorded.get(name) if isinstance(recorded, dict) else None

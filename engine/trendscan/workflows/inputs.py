@@ -10,7 +10,7 @@ import xarray as xr
 from trendscan.errors import InputError
 from trendscan.grid.rises import rises_and_falls
 from trendscan.io.load import load
-from trendscan.studies.series import adjacent_steps
+from trendscan.series.time_axis import TimeAxis
 
 LIMITS_IN_SD = 2 * 1.959964  # between 95% limits
 
@@ -43,7 +43,7 @@ class Input:
 
 def as_upticks(y: xr.DataArray) -> xr.DataArray:
     """1 for a rise and 0 for a fall, dated by the later value; a tie or a gap is missing."""
-    rises, falls = rises_and_falls(y.values, adjacent_steps(y.time.values), "drop")
+    rises, falls = rises_and_falls(y.values, TimeAxis(y.time.values).adjacent, "drop")
     marks = y.isel(time=slice(1, None)).copy(data=np.where(rises | falls, rises, np.nan))
     marks.attrs.pop("units", None)
     return marks.rename(f"rises in {y.name}")

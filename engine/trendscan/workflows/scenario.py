@@ -4,6 +4,7 @@ import inspect
 import os
 import tomllib
 from collections.abc import Callable
+from dataclasses import fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Unpack
@@ -13,14 +14,16 @@ import pydantic
 import xarray as xr
 
 import trendscan
+from trendscan.atomic import expanded
 from trendscan.errors import InputError, suggestion
-from trendscan.io.atomic import expanded
 from trendscan.io.load import BUNDLED
+from trendscan.io.options import Options
 from trendscan.io.results import open_result
+from trendscan.montecarlo.sensitivity.call import ANALYSES
 from trendscan.runtime.options import RunOptions
-from trendscan.studies.questions import QUESTIONS
-from trendscan.workflows.expressions import NAMESPACES, evaluate
+from trendscan.workflows.expressions import Reader, evaluate
 from trendscan.workflows.inputs import Input, as_upticks
+from trendscan.workflows.recorded import NAMESPACES, recorded_settings
 
 MAX_BYTES = 2**20
 DRAWN_EXTRAS = {
@@ -29,7 +32,6 @@ DRAWN_EXTRAS = {
     "upticks": ["posterior"],
     "track": ["smoothed"],
 }
-Column = str | int
 Year = Annotated[int, pydantic.Field(ge=-(10**9), le=10**9)]
 Analysis = Literal[
     "analyse",
@@ -48,24 +50,15 @@ class _Strict(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", strict=True)
 
 
-class DataTable(_Strict):
+# `Options` checks their values.
+_READING: dict[str, Any] = {option.name: (Any, None) for option in fields(Options)}
+
+
+class DataTable(pydantic.create_model("Reading", __base__=_Strict, **_READING)):  # type: ignore[misc]
     source: str = "hadcrut5"
     values: list[float] | None = None
     windows: list[Annotated[list[Year], pydantic.Field(min_length=2, max_length=2)]] | None = None
     upticks: bool = False
-    time: Column | list[Column] | None = None
-    value: Column | list[Column] | None = None
-    by: Column | list[Column] | None = None
-    where: dict[str, Any] | None = None
-    start: Year | None = None
-    end: Year | None = None
-    sheet: Column | None = None
-    missing: str | float | list[str | float] | None = None
-    decimal: str | None = None
-    dayfirst: bool | None = None
-    encoding: str | None = None
-    repeats: str | None = None
-    chunks: int | str | None = None
 
 
 class Scenario(_Strict):
@@ -110,7 +103,7 @@ def parse(text: str) -> Scenario:
         raise InputError(f"the key {key!r} is {found}; {fault['msg'].lower()}.") from None
 
 
-class Study:
+class Runnable:
     """A scenario that has been found and checked, but whose data have not been read."""
 
     def __init__(self, name: str | Path, data: str | Path | None = None) -> None:
@@ -129,7 +122,7 @@ class Study:
             if table.source in BUNDLED
             else str(self.path.parent / expanded(table.source))
         )
-        options = table.model_dump(exclude={"source", "values", "windows", "upticks"})
+        options = table.model_dump(include=set(_READING))
         self.input = Input(str(data or source), options)
 
     def _text(self, name: str) -> str:
@@ -156,21 +149,22 @@ class Study:
                 f"it cannot be read as UTF-8 text, which TOML requires ({error})."
             ) from None
 
+    @property
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        declared = inspect.signature(getattr(trendscan, self.scenario.run)).parameters
+        own = {name: one for name, one in declared.items() if one.kind != one.VAR_KEYWORD}
+        return {name: one for name, one in own.items() if name not in ("y", "state")}
+
     def _check_settings(self) -> None:
-        parameters = inspect.signature(getattr(trendscan, self.scenario.run)).parameters
-        names = [
-            name
-            for name, one in parameters.items()
-            if one.kind != one.VAR_KEYWORD and name not in ("y", "state")
-        ]
-        valid = [*names, "precision"]
+        parameters = self._parameters
+        valid = [*parameters, "precision"]
         if self.scenario.run == "sensitivity":
-            valid += [name for kind in QUESTIONS.values() for name in kind.SETTINGS]
+            valid += [name for kind in ANALYSES.values() for name in kind.SETTINGS]
         for key in sorted(self.scenario.settings.keys() - set(valid)):
             raise InputError(
                 f"the setting {key!r} is unknown; {suggestion(key, dict.fromkeys(valid))}"
             )
-        for key in names:
+        for key in parameters:
             if (
                 parameters[key].default is inspect.Parameter.empty
                 and key not in self.scenario.settings
@@ -182,6 +176,7 @@ class Study:
     def _check_data(self, data: str | Path | None) -> None:
         """Refuse what would otherwise be ignored, or analysed as an empty series."""
         table = self.scenario.data
+        Options(**table.model_dump(include=set(_READING)))
         unused = sorted(table.model_fields_set - {"values", "start", "windows", "upticks"})
         if table.values is not None and (unused or data):
             given = f"data.{unused[0]}" if unused else "data= (--data)"
@@ -210,15 +205,21 @@ class Study:
             )
         return as_upticks(y) if table.upticks else y
 
-    def settings(self) -> dict[str, Any]:
-        context = self.input.context()
-        return {key: _value(key, value, context) for key, value in self.scenario.settings.items()}
+    def settings(self, series: xr.DataArray | None = None) -> dict[str, Any]:
+        """The scenario's; and for a saved result, those that it recorded for the rest."""
+        context, stated = self.input.context(), self.scenario.settings
+        recorded = recorded_settings(self.earlier) if self.earlier else {}
+        if self.scenario.run != "sensitivity":
+            recorded = {key: recorded[key] for key in self._parameters if key in recorded}
+        reader = Reader({"data": lambda: series})
+        rest = {key: reader.rebuilt(key, recorded[key]) for key in recorded if key not in stated}
+        return rest | {k: _value(k, value, context, recorded.get(k)) for k, value in stated.items()}
 
     def run(self, drawn: bool = False, **options: Unpack[RunOptions]) -> Outcome:
         """`drawn` adds the extras that the result's figure needs."""
         scenario = self.scenario
         series = self._series() if scenario.run != "power" or scenario.data.values else None
-        settings = self.settings()
+        settings = self.settings(series)
         if drawn and series is not None and (series.ndim == 1 or scenario.run == "upticks"):
             settings |= _with_extras(settings, DRAWN_EXTRAS.get(scenario.run, []))
         read = self.input.series.attrs if self.input.was_read else {}
@@ -230,7 +231,8 @@ class Study:
         settings |= {
             key: self.earlier[key] for key in ("precision",) if key in self.earlier
         } | dict(options)
-        result = getattr(trendscan, scenario.run)(*[series] * (scenario.run != "power"), **settings)
+        data = [] if scenario.run == "power" else [series]
+        result = getattr(trendscan, scenario.run)(*data, **settings)
         described = {
             "scenario": self.text,
             "title": scenario.title,
@@ -244,11 +246,14 @@ def _with_extras(settings: dict[str, Any], needed: list[str]) -> dict[str, Any]:
     return {"extras": [*(given if isinstance(given, list) else [given]), *needed]} if needed else {}
 
 
-def _value(key: str, value: Any, context: dict[str, Callable[..., Any]]) -> Any:
+def _value(key: str, value: Any, context: dict[str, Callable[..., Any]], recorded: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _value(key, item, context) for name, item in value.items()}
+        return {
+            name: _value(key, item, context, (recorded or {}).get(name))
+            for name, item in value.items()
+        }
     if isinstance(value, str) and (key in NAMESPACES or "(" in value or ":" in value):
-        return evaluate(key, value, context if key in NAMESPACES else None)
+        return evaluate(key, value, context if key in NAMESPACES else None, recorded)
     return value
 
 
@@ -269,4 +274,4 @@ def run_scenario(
         >>> run_scenario("classic-upticks").ups.values
         array([89, 26])
     """
-    return Study(scenario, data).run(**options).result
+    return Runnable(scenario, data).run(**options).result

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.analyses.upticks.call import upticks
 from trendscan.grid.priors import Normal, Uniform
-from trendscan.studies.bootstrap import Bootstrap
-from trendscan.studies.sensitivity import sensitivity
-from trendscan.studies.upticks import upticks
+from trendscan.montecarlo.sensitivity.call import sensitivity
+from trendscan.montecarlo.sources.bootstrap import Bootstrap
 
 CLASSIC_PRIORS = {
     "Normal(0.5, 0.05)": Normal(0.5, 0.05),

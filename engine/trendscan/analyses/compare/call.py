@@ -1,0 +1,60 @@
+"""Is there a trend, when did it change, and how fast is it now?"""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import xarray as xr
+
+from trendscan.analyses.compare.comparison import Comparison
+from trendscan.marginal.zellner import DEFAULT_SCALE
+from trendscan.runtime.options import RunOptions
+from trendscan.study.parts import DEFAULT_MODELS, Models, Noises
+from trendscan.study.zipped import opened, run_in_parts
+
+
+def compare(
+    y: Any,
+    models: Models = DEFAULT_MODELS,
+    rho: Any = None,
+    scale: Any = DEFAULT_SCALE,
+    extras: str | Sequence[str] = (),
+    *,
+    noise: Noises = None,
+    level: float = 0.95,
+    frequency: str = "annual",
+    **options: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Compare trend models in AR(1) noise (after Dose and Menzel 2004).
+
+    The level has a flat prior, the variance 1/variance, and the other coefficients the
+    Zellner-Siow prior. Change points are equally likely, and so are the models. The answer does
+    not depend on the units or origin of the values or of time.
+
+    Args:
+        y: One series or a batch.
+        models: Any of "constant", "linear", "hinge" and "step"; and, for up to 1,000 values,
+            "hinge2" and "step2", which have two change points. Or a `TrendModel` of your own.
+        rho: The noise's correlation across the median gap. By default it is integrated out
+            over Uniform(0, 1). A list is a sweep.
+        scale: The prior's scale for effects, in noise sd per sd of the column. A list is a sweep.
+        extras: Any of "change_point", "rho", and the model-averaged "fit" and "rate".
+        noise: From `ts.noise`, in place of `rho`. Its lists are sweeps; a dict compares noises.
+        level: The probability inside intervals and bands.
+        frequency: "annual" averages finer dates into years; "native" keeps them, and removes
+            the seasonal cycle.
+        **options: See `RunOptions`.
+
+    Returns:
+        `log_bayes_factor` (against the constant model) and `probability` over `model`, and
+        `status`.
+
+    Example:
+        >>> import trendscan as ts
+        >>> result = compare(ts.load("nile"), extras="change_point").sel(model="step")
+        >>> round(float(result.log_bayes_factor), 2), int(result.change_point)
+        (7.46, 1899)
+    """
+    settings = {"models": models, "noise": noise, "rho": rho, "scale": scale, "extras": extras}
+    settings |= {"level": level, "frequency": frequency}
+    study, settings = opened("compare", Comparison, y, settings, options)
+    return run_in_parts(study, Comparison, settings)

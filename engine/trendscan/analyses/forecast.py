@@ -1,0 +1,62 @@
+"""What comes next, if the models hold?"""
+
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from trendscan.analyses.compare.comparison import Comparison
+from trendscan.errors import InputError
+from trendscan.marginal.zellner import DEFAULT_SCALE
+from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.series.time_axis import TimeAxis
+from trendscan.spec import Domain, number
+from trendscan.study.parts import DEFAULT_MODELS, Models, Noises
+from trendscan.study.zipped import opened, run_in_parts
+
+MAX_STEPS = 100_000
+YEAR = Domain("a number on y's time axis, which for dates is in years", np.isfinite)
+
+
+def forecast(
+    y: Any,
+    until: float,
+    models: Models = DEFAULT_MODELS,
+    rho: Any = None,
+    scale: Any = DEFAULT_SCALE,
+    *,
+    noise: Noises = None,
+    level: float = 0.95,
+    frequency: str = "annual",
+    **options: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Predict values up to the time `until`, averaged over the models of `compare`.
+
+    Each model continues its last segment, and the noise is predicted from the residuals. No model
+    expects a new change point. The other arguments are those of `compare`.
+
+    Returns:
+        `forecast` (the mean), `forecast_lower` and `forecast_upper` over `time`, with `compare`'s
+        outputs.
+
+    Example:
+        >>> import trendscan as ts
+        >>> forecast(ts.load("nile"), until=1973).time.values
+        array([1971, 1972, 1973])
+    """
+    settings = {"until": until, "models": models, "noise": noise, "rho": rho, "scale": scale}
+    settings |= {"level": level, "frequency": frequency}
+    study, settings = opened("forecast", Comparison, y, settings, options)
+    return run_in_parts(study, _forecasting, settings)
+
+
+def _forecasting(times: TimeAxis, runtime: Runtime, until: float, **settings: Any) -> Comparison:
+    last, step = times.values[-1], times.step
+    steps = np.floor((number("until", until, YEAR) - last) / step + 1e-6)
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(
+            f"until is {until:g}, and y ends at {last:g}; give a time from {last + step:g} "
+            f"to {last + MAX_STEPS * step:g}."
+        )
+    later = times.continued(len(times) + int(steps))[len(times) :]
+    return Comparison(times, runtime, at=later, **settings)

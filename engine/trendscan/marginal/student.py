@@ -1,0 +1,77 @@
+"""Quantiles of mixtures of Student-t distributions."""
+
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtri
+from jaxtyping import Array
+
+from trendscan.special import stored
+
+TABLE_POINTS = 2048
+MAX_NEWTON_STEPS = 80
+NEAR = 1e-4  # of a tail probability
+
+
+@lru_cache(1024)
+def student_table(dof: int) -> np.ndarray:
+    """The CDF at even steps of z / (|z| + 2)."""
+    from scipy.special import stdtr
+
+    squashed = np.linspace(-1, 1, TABLE_POINTS + 1) * (1 - 1e-6)
+    return stdtr(dof, 2 * squashed / (1 - np.abs(squashed)))
+
+
+def quantiles(
+    weight: Array, centre: Array, width: Array, levels: Array, table: Array, may_be_zero: bool
+) -> Array:
+    """Quantiles of a mixture of Student-t distributions.
+
+    With `may_be_zero`, components may have width 0, and then sit at 0.
+    """
+    atom = jnp.where(width > 0, 0, weight).sum()
+    weight, sharpness = jnp.where(width > 0, weight, 0), jnp.where(width > 0, 1 / width, 0)
+
+    pairs = stored(jax.lax.complex(table[:-1], table[1:]))  # one gather then fetches both ends
+
+    def cdf(x: Array) -> tuple[Array, Array]:
+        z = (x[:, None] - centre) * sharpness
+        squash = 1 / (jnp.abs(z) + 2)
+        place = (z * squash + 1) * (TABLE_POINTS / 2)
+        cell = jnp.clip(place.astype(jnp.int32), 0, TABLE_POINTS - 1)
+        both = stored(pairs.at[cell].get(mode="promise_in_bounds"))
+        low, high = both.real, both.imag
+        density = (high - low) * TABLE_POINTS * squash**2 * sharpness
+        terms = stored((weight * (low + (place - cell) * (high - low)), weight * density))
+        return terms[0].sum(1) + atom * (x > 0), terms[1].sum(1)
+
+    reach = 4 / jnp.minimum(levels, 1 - levels) ** 0.25  # beyond any quantile with 5+ dof
+    low, high = centre.min() - reach * width.max(), centre.max() + reach * width.max()
+    at_zero = jnp.zeros(levels.shape, bool)
+    if may_be_zero:
+        below_zero = cdf(jnp.zeros(1, weight.dtype))[0]
+        at_zero = (below_zero <= levels) & (levels <= below_zero + atom)
+        low, high = jnp.where(levels > below_zero, 0, low), jnp.where(levels < below_zero, 0, high)
+    mean = centre @ weight
+    guess = mean + ndtri(levels) * jnp.sqrt(stored(width**2 + (centre - mean) ** 2) @ weight)
+    # Newton's last step squares this error.
+    tolerance = jnp.maximum(NEAR * jnp.minimum(levels, 1 - levels), 30 * jnp.finfo(mean).eps)
+
+    def improve(state: tuple) -> tuple:
+        x, low, high, done, turns = state
+        value, density = cdf(x)
+        low, high = jnp.where(value < levels, x, low), jnp.where(value < levels, high, x)
+        newton, near = x + (levels - value) / density, jnp.abs(value - levels) < tolerance
+        inside = (low < newton) & (newton < high)
+        better = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
+        return jnp.where(done, x, better), low, high, done | near, turns + 1
+
+    def unfinished(state: tuple) -> Array:
+        *_, done, turns = state
+        return ~done.all() & (turns < MAX_NEWTON_STEPS)
+
+    start = (jnp.clip(guess, low, high), low, high, at_zero, 0)
+    found = jax.lax.while_loop(unfinished, improve, start)[0]
+    return jnp.where(at_zero, 0, found)

@@ -1,0 +1,1 @@
+"""The parts of a regression, one file each."""

@@ -1,0 +1,1 @@
+"""Detection power, by simulation."""

@@ -1,0 +1,1 @@
+"""What series are drawn from."""

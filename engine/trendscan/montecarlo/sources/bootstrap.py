@@ -1,0 +1,190 @@
+"""A source that resamples a real record."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trendscan.analyses.compare.comparison import Comparison
+from trendscan.errors import InputError
+from trendscan.marginal.noise import Noise
+from trendscan.marginal.trend import Landmarks
+from trendscan.models.noise.ar1 import AR1
+from trendscan.models.trends import MODELS
+from trendscan.montecarlo.sources.source import Source, Timeline
+from trendscan.runtime.job import Arrays, pad
+from trendscan.runtime.options import Runtime
+from trendscan.sampling import draws
+from trendscan.series.batch import Batch, one_record
+from trendscan.series.status import refusal, screen
+from trendscan.series.time_axis import TimeAxis
+from trendscan.spec import REAL, choice, sweepable, whole
+from trendscan.sweeps import Sweep
+
+SHORTEST = 6
+CHANGES = ("hinge", "step")
+CHANGE_EVIDENCE = math.log(3)
+
+
+class Fit(NamedTuple):
+    model: str
+    knot: float
+    origin: float
+    coefficients: np.ndarray  # of 1, time, and the change
+    residuals: np.ndarray
+    rho: float
+    sd: float
+    lost: np.ndarray  # the fitted columns, orthogonal, and as large as the noise along them
+
+
+class Bootstrap(Source):
+    """One series' fitted curve plus its residuals, resampled so as to keep their dependence.
+
+    Resampling values, not changes, keeps successive changes alternating as they do in the data.
+    Replicates have the record's gaps, and whole numbers if it has only those.
+
+    Args:
+        y: The record.
+        method: "block" joins circular blocks of residuals; "ar" resamples AR(1) innovations.
+        block: The block length. By default sqrt(n), or longer for persistent residuals.
+        trend: "keep", "remove", or a slope per year to put in its place; a list is a sweep.
+        model: The curve, fitted by least squares: "linear", or a line with a "hinge" or a "step".
+            "auto" adds a change where `compare` favours it 3 to 1 over a line and a constant.
+        frequency: As in `compare`.
+
+    Example:
+        >>> import trendscan as ts
+        >>> Bootstrap(ts.load("nile"), model="linear").sample(replicates=3).shape
+        (3, 100)
+    """
+
+    y: ArrayLike
+    method: str = "block"
+    block: int | None = None
+    trend: str | ArrayLike = "keep"
+    model: str = "auto"
+    frequency: str = "annual"
+
+    def __post_init__(self) -> None:
+        choice(self.named("method"), self.method, ("block", "ar"))
+        choice(self.named("model"), self.model, ("auto", "linear", *CHANGES))
+        if isinstance(self.trend, str):
+            choice(self.named("trend"), self.trend, ("keep", "remove"))
+        else:
+            vars(self)["trend"] = sweepable(self.named("trend"), self.trend, REAL)
+        values = self.record[1]
+        if message := refusal(screen(values[None], SHORTEST, True)[0], SHORTEST):
+            raise InputError(message)
+        if self.block is not None:
+            if self.method == "ar":
+                raise InputError("block is given, but method is 'ar'; leave one of them out.")
+            vars(self)["block"] = whole(
+                self.named("block"), self.block, 1, int((values == values).sum())
+            )
+
+    @cached_property
+    def record(self) -> tuple[TimeAxis, np.ndarray, Batch]:
+        return one_record("y", self.y, self.frequency)
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"y": self.record[2].digest}
+
+    def _best_change(self, times: TimeAxis, values: np.ndarray) -> tuple[str, float]:
+        if self.model == "linear":
+            return self.model, 0.0
+        names = ("constant", "linear", *CHANGES)
+        compared = Comparison(times, Runtime(), names, extras="change_point", noise=AR1())
+        found = compared.compute(values[None])
+        factors, knots = (
+            dict(zip(names, found[n][0, 0], strict=True))
+            for n in ("log_bayes_factor", "change_point")
+        )
+        model = max(CHANGES, key=factors.__getitem__) if self.model == "auto" else self.model
+        if self.model == "auto" and factors[model] < max(0, factors["linear"]) + CHANGE_EVIDENCE:
+            return "linear", 0.0
+        return model, knots[model]
+
+    def _design(self, time: np.ndarray, model: str, knot: float, origin: float) -> np.ndarray:
+        change = MODELS[model].columns(time, Landmarks((knot,)))[-1] * (model in CHANGES)
+        return np.c_[np.ones(len(time)), time - origin, change]
+
+    @cached_property
+    def fit(self) -> Fit:
+        times, values, _ = self.record
+        model, knot = self._best_change(times, values)
+        time, seen = times.values, ~np.isnan(values)
+        count, origin, mean = int(seen.sum()), time[seen].mean(), values[seen].mean()
+        design = self._design(time[seen], model, knot, origin)
+        coefficients, _, rank, _ = np.linalg.lstsq(design, values[seen] - mean)
+        # The residuals are what is resampled, so rho is their own correlation, not the noise's.
+        # Fitting shrinks the residuals and their correlation; both are put back, to first order.
+        residuals = values[seen] - mean - design @ coefficients
+        sd = math.sqrt(residuals @ residuals / (count - rank))
+        sample = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1)
+        rho = float(np.clip(sample + (rank + (rank + 2) * sample) / count, -0.98, 0.98))
+        slow_sd = sd * math.sqrt(min((1 + rho) / (1 - rho), count / rank))
+        lost = np.linalg.qr(design)[0].T * slow_sd * (np.arange(3) < rank)[:, None]
+        return Fit(model, knot, origin, coefficients, residuals, rho, sd, lost)
+
+    @property
+    def block_length(self) -> int:
+        """The larger of sqrt(n) and Carlstein's (1986) rule for AR(1), up to a third of n."""
+        count, rho = len(self.fit.residuals), abs(self.fit.rho)
+        rule = (2 * rho / (1 - rho**2)) ** (2 / 3) * (1.5 * count) ** (1 / 3)
+        return self.block or round(min(max(math.sqrt(count), rule), count / 3))
+
+    def true_noise(self) -> Noise:
+        return AR1(self.fit.rho)
+
+    def own_length(self) -> int:
+        return len(self.record[0])
+
+    def provenance(self) -> dict[str, Any]:
+        count = len(self.fit.residuals)
+        return {
+            "record_values": count,
+            "record_gaps": self.own_length() - count,
+            "record_model": self.fit.model,
+            "record_sd": self.fit.sd,
+            "record_rho": self.fit.rho,
+        }
+
+    def timeline(self, n: int) -> Timeline:
+        times, values, _ = self.record
+        return Timeline(times.continued(n), np.resize(~np.isnan(values), n))
+
+    def sweep(self) -> Sweep:
+        named = isinstance(self.trend, str)
+        axis, values = Sweep.of({"trend": 0.0 if named else self.trend})
+        fixed = {
+            "kept": float(named and self.trend == "keep"),
+            "level": np.nanmean(self.record[1]),
+            "sd": self.fit.sd,
+            "rho": self.fit.rho,
+        }
+        return Sweep(
+            axis, {"slope": values["trend"], **{k: np.full(axis.size, v) for k, v in fixed.items()}}
+        )
+
+    def null(self, settings: Arrays) -> Arrays:
+        return settings | {name: settings[name] * 0 for name in ("kept", "slope")}
+
+    def process(self, time: np.ndarray) -> draws.Process:
+        fit, values = self.fit, self.record[1]
+        residuals = fit.residuals
+        if self.method == "ar":
+            residuals = residuals * fit.sd / (residuals.std() or 1)
+        innovations = residuals[1:] - fit.rho * residuals[:-1]
+        size = 2 ** len(residuals).bit_length()
+        return draws.Resampling(
+            time - fit.origin,
+            self._design(time, fit.model, fit.knot, fit.origin) @ fit.coefficients,
+            pad(residuals, size),
+            pad(fit.lost, size),
+            pad(innovations - innovations.mean(), size),
+            len(residuals),
+            self.block_length if self.method == "block" else None,
+            1.0 if (np.nan_to_num(values) % 1 == 0).all() else None,
+        )

@@ -1,0 +1,1 @@
+"""Turns input into records on a time axis."""

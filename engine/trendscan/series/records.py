@@ -1,0 +1,139 @@
+"""Rows with gaps as compact, centred records, sorted by the program that they can share."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from trendscan.errors import InputError
+from trendscan.marginal import noise
+from trendscan.marginal.noise import Nodes, Noise
+from trendscan.marginal.record import Record, centred
+from trendscan.runtime import tuning
+from trendscan.runtime.job import Along, Arrays, Positions, assembled, pad, padded_length
+from trendscan.series.time_axis import median_gaps
+
+
+class Layout(NamedTuple):
+    """What a program needs to know of some records: `counts` has one entry if they share times."""
+
+    counts: np.ndarray
+    length: int
+    spacing: int
+
+    def rule(self, given: Noise) -> Nodes:
+        """The noise's nodes [setting or 1, node]. Its parameters are arrays [setting or 1, 1]."""
+        if (longest := int(self.counts.max())) > given.LONGEST:
+            raise InputError(
+                f"y has {longest:,} values, and {type(given).__name__} noise takes up to "
+                f"{given.LONGEST:,}; choose another noise, or average y into longer periods."
+            )
+        nodes = given.nodes(noise.node_count(longest, self.spacing), self.spacing)
+        count = max(np.shape(leaf)[-1] for leaf in jax.tree.leaves(nodes))
+        return jax.tree.map(lambda a: np.atleast_2d(a) + np.zeros(count), nodes)
+
+    def nodes(self, given: Noise, floats: int, fewest: int = 1) -> Nodes:
+        """The `rule` as [1, setting or 1, turn, node], where a model needs `floats` for each."""
+        nodes = self.rule(given)
+        count = max(nodes.log_weight.shape[1], fewest)
+        width = max(1, tuning.NODE_FLOATS // max(floats, given.floats(self.length)))
+        width = count if count <= width else 2 ** int(math.log2(width))
+        total = -(-count // width) * width
+        padded = Nodes(
+            jax.tree.map(lambda a: pad(a, total), nodes.noise),
+            pad(np.asarray(nodes.log_weight), total, noise.NEGLIGIBLE),
+        )
+        return jax.tree.map(lambda a: a.reshape(1, len(a), -1, width), padded)
+
+    def footprint(self, nodes: Nodes, floats: int) -> int:
+        """For one series. Those with their own times each hold the noise's arrays too."""
+        own = nodes.noise.floats(self.length) if len(self.counts) > 1 else 0
+        return max(2 * floats, own) * (nodes.log_weight.shape[-1] + 2)
+
+
+class Records(NamedTuple):
+    """Series that share a `Layout`. `columns` says where each value came from."""
+
+    record: Record
+    columns: np.ndarray
+    layout: Layout
+
+    @property
+    def size(self) -> int:
+        return len(self.record.values)
+
+    @property
+    def input(self) -> Along:
+        return Along("series", self.record, shared=True)
+
+
+def spacing_of(gaps: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's median gap and kind of spacing. Gaps after the first `counts - 1` are NaN."""
+    ordered = np.sort(gaps, 1)
+    step = median_gaps(ordered, counts)
+    steps = ordered / step[:, None]
+    uneven = np.fmax.reduce(np.abs(steps - steps.round()), 1) > 1e-6
+    spacing = np.where(uneven, noise.JITTERED, noise.WHOLE_STEPS)
+    # Gaps far above the step sharpen the integrand near rho = 1, as those below it do near 0.
+    clustered = (steps[:, 0] < 0.499) | (np.fmax(steps, 0).sum(1) > 2 * counts)
+    return step, np.where(clustered, noise.CLUSTERED, spacing)
+
+
+def _compact(
+    time: np.ndarray, values: np.ndarray, seen: np.ndarray, length: int
+) -> tuple[Record, np.ndarray, np.ndarray]:
+    """The records, their columns and their spacings. `seen` has one row if they share it."""
+    counts = np.count_nonzero(seen, 1)
+    real = np.arange(length) < counts[:, None]
+    columns = np.zeros(real.shape, np.intp)
+    columns[real] = np.broadcast_to(np.arange(len(time)), seen.shape)[seen]
+    np.maximum.accumulate(columns, 1, out=columns)
+    if len(seen) == 1:
+        packed = values.take(columns[0], 1)
+    else:
+        packed = values.take(columns + len(time) * np.arange(len(values))[:, None])
+    times = time.astype(float)[columns]
+    step, spacing = spacing_of(np.where(real[:, 1:], np.diff(times), np.nan), counts)
+    from_mean, origin = centred(times, counts)
+    record = Record(from_mean, packed, counts, step, origin, origin, origin).with_values(packed)
+    return record, columns, spacing
+
+
+def records_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Positions, Records]]:
+    """Yield some rows, and their records. A series gets the same nodes as it would alone."""
+    seen = ~np.isnan(values)
+    if (seen == seen[0]).all():
+        length = padded_length(int(seen[0].sum()), len(values))
+        record, columns, spacings = _compact(time, values, seen[:1], length)
+        layout = Layout(np.asarray(record.count), length, int(spacings[0]))
+        yield slice(None), Records(record, columns, layout)
+        return
+    counts = np.count_nonzero(seen, 1)
+    complete = counts == len(time)
+    if complete.sum() >= tuning.MANY_SERIES:
+        for subset in map(np.flatnonzero, (complete, ~complete)):
+            yield from ((subset[rows], found) for rows, found in records_of(time, values[subset]))
+        return
+    widest = padded_length(int(counts.max()), len(values))
+    whole, columns, spacings = _compact(time, values, seen, widest)
+    # A number and one of the three kinds of spacing pack into one integer, which sorts quickly.
+    distinct, which = np.unique(3 * counts + spacings, return_inverse=True)
+    pairs = [divmod(key, 3) for key in distinct.tolist()]
+    rules = np.array([3 * noise.node_count(count, kind) + kind for count, kind in pairs])[which]
+    for rule in np.unique(rules):
+        rows = np.flatnonzero(rules == rule)
+        # Keeping the longest length spares compilations, unless it would waste most of the work.
+        longest = int(counts[rows].max())
+        length = widest if 4 * longest > widest else padded_length(longest)
+        record = Record(*(a[rows, :length] if a.ndim == 2 else a[rows] for a in whole))
+        layout = Layout(counts[rows], length, int(rule % 3))
+        yield rows, Records(record, columns[rows, :length], layout)
+
+
+def over_records(
+    time: np.ndarray, values: np.ndarray, compute: Callable[[Records], Arrays]
+) -> Arrays:
+    computed = [(rows, compute(records)) for rows, records in records_of(time, values)]
+    return assembled(computed, len(values))

@@ -1,1 +1,0 @@
-"""The public analyses. Each checks its input, runs jobs, and labels the arrays."""

@@ -1,0 +1,1 @@
+"""What every public call shares: its settings, its pass over the series, and its result."""

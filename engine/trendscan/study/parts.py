@@ -1,0 +1,89 @@
+"""The arguments `models`, `noise` and `rho`, checked and laid out as sweeps."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from trendscan.errors import InputError
+from trendscan.marginal.noise import Noise
+from trendscan.marginal.trend import TrendModel
+from trendscan.models.noise.ar1 import AR1
+from trendscan.models.trends import MODELS
+from trendscan.spec import PERSISTENCE, choice, sweepable
+from trendscan.sweeps import Axis, Family, Sweep, cross
+
+DEFAULT_MODELS = ("constant", "linear", "hinge", "step")
+DEFAULT_NOISE = AR1()
+Noises = Noise | Mapping[str, Noise] | None
+Models = Any  # a name or a `TrendModel`, or several
+
+
+def chosen_models(given: Models, argument: str = "models") -> tuple[TrendModel, ...]:
+    if isinstance(given, Mapping):
+        raise InputError("models is a dict, but the models are equally likely; give a list.")
+    chosen: dict[str, TrendModel] = {}
+    for one in given if np.iterable(given) and not isinstance(given, str) else [given]:
+        model = one if isinstance(one, TrendModel) else MODELS[choice(argument, one, MODELS)]
+        if chosen.setdefault(model.name, model) is not model:
+            raise InputError(f"models has two named {model.name!r}; sweep one's arguments instead.")
+    if not chosen:
+        raise InputError(f"models is empty; choose from {', '.join(MODELS)}.")
+    return tuple(chosen.values())
+
+
+def in_fixed_order(models: tuple[TrendModel, ...]) -> tuple[TrendModel, ...]:
+    """So that no answer, and no compiled program, depends on the order that they were given in."""
+    rank = {name: number for number, name in enumerate(MODELS)}
+    return tuple(sorted(models, key=lambda model: (rank.get(model.name, len(rank)), model.name)))
+
+
+def model_arguments(models: tuple[TrendModel, ...]) -> dict[str, Any]:
+    """Their hyperparameters, each named after its model."""
+    return {f"{m.name}_{k}": v for m in models for k, v in m.hyperparameters().items()}
+
+
+def with_arguments(models: tuple[TrendModel, ...], given: dict[str, Any]) -> tuple[TrendModel, ...]:
+    return tuple(
+        m.replaced(**{k: given[f"{m.name}_{k}"] for k in m.hyperparameters()}) for m in models
+    )
+
+
+def with_stated_noise(settings: dict[str, Any]) -> dict[str, Any]:
+    unstated = settings.get("noise") is None and settings.get("rho") is None
+    return settings | {"noise": DEFAULT_NOISE} if unstated else settings
+
+
+class NoiseSweep:
+    """One noise, whose lists are sweeps, or a dict of noises. `rho` stands for `AR1(rho)`."""
+
+    def __init__(self, noise: Noises, rho: Any = None) -> None:
+        if noise is not None and rho is not None:
+            raise InputError("noise and rho are both given; rho=x means AR1(x), so leave one out.")
+        if rho is not None:
+            noise = AR1(sweepable("rho", rho, PERSISTENCE))
+        self.family = Family.of("noise", DEFAULT_NOISE if noise is None else noise, Noise, "")
+        self.axis, self.is_dict = self.family.axis, isinstance(noise, Mapping)
+
+    def crossed_with(self, others: Axis) -> Iterator[tuple[Noise, Axis]]:
+        """Each noise with parameters [setting or 1, 1], and its run of `cross(axis, others)`."""
+        for noise, sweep in self.family.members:
+            axis = cross(sweep.axis, others)
+            values = sweep.along(axis) if sweep.axis.dims else sweep.values
+            yield noise.replaced(**{name: a[:, None] for name, a in values.items()}), axis
+
+    def each(self) -> Iterator[Noise]:
+        """A noise with parameters [1, 1] for each position along the axis."""
+        for noise, sweep in self.family.members:
+            for place in range(sweep.axis.size):
+                yield noise.replaced(**{n: a[place, None, None] for n, a in sweep.values.items()})
+
+
+def unswept_with_changes(call: str, models: Models, noise: Noises) -> tuple[str, ...]:
+    """For a call that gives one answer a series: `compare`'s extra for any change points."""
+    chosen = chosen_models(models)
+    if dims := Sweep.of(model_arguments(chosen)).axis.dims + NoiseSweep(noise).axis.dims:
+        raise InputError(
+            f"{call} takes no sweep, and {dims[0]} is one; use compare or sensitivity."
+        )
+    return ("change_point",) if any(model.CHANGES for model in chosen) else ()

@@ -1,0 +1,74 @@
+"""Hyperparameters that share a dimension with the data, such as each station's own rho.
+
+A kernel crosses its series with its settings, and `Study` keeps the pairs that belong together.
+Working in small parts keeps that waste from growing with the square of the batch.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import xarray as xr
+
+from trendscan.runtime.options import RunOptions, require_memory
+from trendscan.runtime.tuning import MAX_CROSSED
+from trendscan.series.batch import Batch
+from trendscan.study.analysis import Analysis
+from trendscan.study.study import WAYS_OUT, Study
+from trendscan.sweeps import Axis, cross
+
+
+def opened(
+    name: str, kind: type[Analysis], y: Any, settings: dict[str, Any], options: RunOptions
+) -> tuple[Study, dict[str, Any]]:
+    """A public call's study, and the settings for its analysis."""
+    settings = kind.completed(settings)
+    study = Study(name, settings, options, Batch(y, settings["frequency"]))
+    return study, {key: value for key, value in settings.items() if key != "frequency"}
+
+
+def run_in_parts(study: Study, analysis: Callable[..., Analysis], settings: dict) -> xr.Dataset:
+    """Run an analysis with these settings on the study's batch."""
+    whole = study.batch
+    assert whole is not None
+    # A dict of priors holds no sweeps, and JAX would sort it; a list of numbers may be long.
+    given, structure = jax.tree.flatten(
+        tuple(settings.values()), lambda n: isinstance(n, dict | list)
+    )
+    shared: set[Any] = set()
+    for leaf in given:
+        if isinstance(leaf, xr.DataArray) and (dims := {*leaf.dims} & {*whole.axis.dims}):
+            cross(whole.axis, Axis.of("", leaf))  # refuses other lengths or labels
+            shared |= dims
+
+    def run(batch: Batch, leaves: list) -> xr.Dataset:
+        sizes = {
+            d: n for d, n in zip(batch.axis.dims, batch.axis.shape, strict=True) if d in shared
+        }
+        if math.prod(sizes.values()) <= MAX_CROSSED:
+            part, values = copy.copy(study), jax.tree.unflatten(structure, leaves)
+            part.batch = batch
+            given = dict(zip(settings, values, strict=True))
+            result = part.run(analysis(batch.times, study.runtime, **given).plan())
+            if batch is not whole:
+                size = result.nbytes * whole.axis.size / batch.axis.size
+                require_memory(size, "this result", WAYS_OUT)
+            return result
+        dim = max(sizes, key=sizes.__getitem__)
+        middle = 2 ** (sizes[dim] - 1).bit_length() // 2  # so that most parts share one program
+        halves = [
+            run(batch.part(dim, window), [_cut(leaf, dim, window) for leaf in leaves])
+            for window in (slice(middle), slice(middle, None))
+        ]
+        return xr.concat(
+            halves, dim, data_vars="minimal", coords="minimal", compat="override", join="override"
+        )
+
+    return run(whole, given)
+
+
+def _cut(leaf: Any, dim: str, window: slice) -> Any:
+    labelled = isinstance(leaf, xr.DataArray)
+    return leaf.isel({dim: window}, missing_dims="ignore") if labelled else leaf

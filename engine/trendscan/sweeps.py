@@ -1,0 +1,121 @@
+"""A list is a sweep: hyperparameters become labelled dimensions, flattened for the kernels."""
+
+import math
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from trendscan.errors import InputError, brief
+from trendscan.runtime.options import require_memory
+from trendscan.spec import Spec
+
+
+class Axis(NamedTuple):
+    """Labelled dimensions that the kernels see as one flat axis.
+
+    `given` lists the dimensions that came with a DataArray, which zip with the data's.
+    """
+
+    dims: tuple[str, ...] = ()
+    shape: tuple[int, ...] = ()
+    coords: Mapping[str, Any] = MappingProxyType({})
+    given: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @classmethod
+    def over(cls, dim: str, labels: Any) -> "Axis":
+        return cls((dim,), (len(labels),), {dim: (dim, np.asarray(labels))})
+
+    @classmethod
+    def of(cls, dim: str, value: Any) -> "Axis":
+        """The dimensions that one hyperparameter adds."""
+        if not isinstance(value, xr.DataArray):
+            return cls.over(dim, value) if np.ndim(value) else cls()
+        dims = tuple(map(str, value.dims))
+        coords = {str(name): v for name, v in value.coords.variables.items() if v.ndim}
+        return cls(dims, value.shape, {dim: (dims, value.values), **coords}, dims)
+
+
+def cross(*axes: Axis) -> Axis:
+    """Every combination, with shared dimensions zipped."""
+    sizes: dict[str, int] = {}
+    coords: dict[str, Any] = {}
+    for axis in axes:
+        for dim, size in zip(axis.dims, axis.shape, strict=True):
+            labels = [_labels(known[dim]) for known in (coords, axis.coords) if dim in known]
+            if sizes.setdefault(dim, size) != size or not np.array_equal(labels[:1], labels[-1:]):
+                raise InputError(
+                    f"two arguments share the dimension {dim!r} but differ in its length or "
+                    "labels; align them, or rename one to cross them."
+                )
+        coords |= axis.coords
+    given = tuple(dim for axis in axes for dim in axis.given)
+    crossed = Axis(tuple(sizes), tuple(sizes.values()), coords, given)
+    what = f"a sweep of {crossed.size:,} settings"
+    require_memory(64 * crossed.size, what, "sweep fewer values, or zip them as DataArrays.")
+    return crossed
+
+
+def _labels(coordinate: Any) -> np.ndarray:
+    return coordinate[1] if isinstance(coordinate, tuple) else coordinate.values
+
+
+def spread(values: Any, source: Axis, target: Axis) -> np.ndarray:
+    """Repeat one value per element of `source` along the flattened `target`."""
+    order = sorted(range(len(source.dims)), key=lambda n: target.dims.index(source.dims[n]))
+    shape = [size if dim in source.dims else 1 for dim, size in zip(*target[:2], strict=True)]
+    aligned = np.reshape(np.asarray(values), source.shape).transpose(order).reshape(shape)
+    return np.broadcast_to(aligned, target.shape).ravel()
+
+
+def positions(source: Axis, target: Axis) -> np.ndarray:
+    """For each element of `target`, its position along `source`."""
+    return spread(np.arange(source.size), source, target)
+
+
+class Sweep(NamedTuple):
+    """Hyperparameters, each with a value for every element of the axis."""
+
+    axis: Axis
+    values: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], prefix: str = "") -> "Sweep":
+        axes = {name: Axis.of(prefix + name, value) for name, value in arguments.items()}
+        axis = cross(*axes.values())
+        return cls(axis, {name: spread(arguments[name], axes[name], axis) for name in axes})
+
+    def along(self, target: Axis) -> dict[str, np.ndarray]:
+        return {name: spread(values, self.axis, target) for name, values in self.values.items()}
+
+
+class Family(NamedTuple):
+    """One swept spec, or a dict of unswept ones, as members laid end to end along an axis."""
+
+    axis: Axis
+    members: list[tuple[Any, Sweep]]
+
+    @classmethod
+    def of(cls, argument: str, given: Any, kind: type[Spec], prefix: str | None = None) -> "Family":
+        specs = list(given.values()) if isinstance(given, Mapping) else [given]
+        if not specs:
+            raise InputError(f"{argument} is an empty dict; give at least one {argument}.")
+        for spec in specs:
+            if not isinstance(spec, kind):
+                raise InputError(
+                    f"{argument} is {brief(spec)}; give a {kind.__name__} (with its brackets), "
+                    "or a dict of them."
+                )
+        prefix = f"{argument}_" if prefix is None else prefix
+        members = [(spec, Sweep.of(spec.hyperparameters(), prefix)) for spec in specs]
+        if not isinstance(given, Mapping):
+            return cls(members[0][1].axis, members)
+        if any(sweep.axis.dims for _, sweep in members):
+            raise InputError(f"a dict of {argument}s cannot hold sweeps; give each single values.")
+        return cls(Axis.over(argument, [str(name) for name in given]), members)
