@@ -2,5 +2,9 @@
 
 from trendscan.marginal.noise import Noise, parameter
 from trendscan.models.noise.ar1 import AR1
+from trendscan.models.noise.ar2 import AR2
+from trendscan.models.noise.arma import ARMA
+from trendscan.models.noise.long_memory import LongMemory
+from trendscan.models.noise.white import White
 
-__all__ = ["AR1", "Noise", "parameter"]
+__all__ = ["AR1", "AR2", "ARMA", "LongMemory", "Noise", "White", "parameter"]

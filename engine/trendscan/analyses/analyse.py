@@ -14,13 +14,16 @@ from trendscan.analyses.compare.conclusion import log_trend_factor
 from trendscan.analyses.least_squares import plan_least_squares
 from trendscan.analyses.mann_kendall import plan_mann_kendall
 from trendscan.analyses.upticks.analysis import UpticksAnalysis
+from trendscan.marginal.noise import Noise
 from trendscan.marginal.zellner import DEFAULT_SCALE
+from trendscan.models.noise.white import White
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.runtime.threads import concurrently
 from trendscan.series.batch import Batch
 from trendscan.spec import FRACTION, choices, number
-from trendscan.study.parts import DEFAULT_MODELS, DEFAULT_NOISE
+from trendscan.study import outliers as screening
+from trendscan.study import parts
 from trendscan.study.plan import ENDS, Plan
 from trendscan.study.study import Study
 from trendscan.sweeps import Axis
@@ -28,7 +31,8 @@ from trendscan.sweeps import Axis
 CONVINCING = math.log(3)
 SCALES = np.array([0.1, DEFAULT_SCALE, 2 * DEFAULT_SCALE, 4 * DEFAULT_SCALE])
 VERDICTS = np.array(["no trend", "inconclusive", "trend"])
-CURVES = ("fit", "fit_lower", "fit_upper", "rate", "rate_lower", "rate_upper")
+CURVES: tuple[str, ...] = ("fit", "fit_lower", "fit_upper", "rate", "rate_lower", "rate_upper")
+CURVES += ("change_point_posterior", "rho_posterior")
 BORROWED = {
     "upticks": ("n", "ups", "prob_above", "prob_below"),
     "least_squares": ("slope", "slope_lower", "slope_upper", "p_value"),
@@ -40,29 +44,34 @@ def analyse(
     y: Any,
     extras: str | Sequence[str] = (),
     *,
+    models: parts.Models = parts.DEFAULT_MODELS,
+    noise: Noise | None = None,
+    min_segment: int | None = None,
+    outliers: str = "aside",
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
 ) -> xr.Dataset:
     """Run the default comparison with its checks, the up-tick test and the classical tests.
 
-    The `verdict` is "trend" where the Bayes factor of the three changing models together against
-    the constant one passes 3, "no trend" below 1/3, and otherwise "inconclusive".
+    The `verdict` is "trend" where the Bayes factor of the changing models together against the
+    constant one passes 3, "no trend" below 1/3, and otherwise "inconclusive".
 
     Args:
         y: One series or a batch.
         extras: "fit" adds the curve, its rate and the change point's posterior at every time.
         level: The probability inside intervals.
-        frequency: As in `compare`.
-        **options: See `RunOptions`.
+        **options: See `RunOptions`. The other arguments are `compare`'s, without sweeps.
 
     Returns:
-        For each series: `verdict`, `log_trend_factor`, and whether the `verdict_holds` across
-        prior scales; each model's `probability`; the `best_model`; the `change_point` of the
-        likelier of hinge and step, `current_rate` and `rho`, with intervals; the white-noise
-        Bayes factor; `check_fit`'s outputs; and the other tests' results under their names.
-        For a batch, `false_discovery_share` is the expected share of trendless series among
-        those with the verdict "trend".
+        For each series: the whole record's linear `trend` a year; the `verdict`, its
+        `log_trend_factor`, and whether the `verdict_holds` across prior scales and in slower
+        noise; each model's `probability`; the `best_model`; the `change_point` of the likelier of
+        hinge and step, `rate_before` and `rate_after` a hinge, a `step_size`, `current_rate` and
+        `rho`, all with intervals; the values `set_aside`, and the `kept_verdict` with them kept;
+        the white-noise Bayes factor; `check_fit`'s outputs; and the other tests' results under
+        their names. For a batch, `false_discovery_share` is the expected share of trendless series
+        among those with the verdict "trend".
 
     Example:
         >>> import trendscan as ts
@@ -71,14 +80,21 @@ def analyse(
         ('trend', 'step', 1899)
     """
     batch = Batch(y, frequency)
-    settings = {"extras": extras, "level": level, "frequency": frequency}
-    study = Study("analyse", settings, options, batch)
+    model = parts.with_stated_defaults(
+        {"models": models, "noise": noise, "min_segment": min_segment}
+    )
+    settings = {"outliers": outliers, "extras": extras, "level": level, "frequency": frequency}
+    study = Study("analyse", model | settings, options, batch)
     with_fit = bool(choices("extras", extras, ["fit"]))
-    result = study.run(_plan(batch, study.runtime, number("level", level, FRACTION), with_fit))
+    level, aside = number("level", level, FRACTION), screening.sets_aside(outliers)
+    result = study.run(_Checked(batch, study.runtime, model, aside, level, with_fit).plan())
     factor = result.log_trend_factor.variable
     unknown = np.isnan(factor.values)
-    models = np.array(DEFAULT_MODELS)[result.probability.values.argmax(-1)]
-    worded = {"verdict": VERDICTS[_side(factor.values) + 1], "best_model": models}
+    worded = {
+        "verdict": VERDICTS[_side(factor.values) + 1],
+        "kept_verdict": VERDICTS[_side(result.kept_log_trend_factor.values) + 1],
+        "best_model": result.model.values[result.probability.values.argmax(-1)],
+    }
     named = {name: (factor.dims, np.where(unknown, "", words)) for name, words in worded.items()}
     if not batch.alone:
         named["false_discovery_share"] = ((), false_discovery_share(factor.values[~unknown]))
@@ -104,76 +120,110 @@ def false_discovery_share(log_factors: np.ndarray) -> Any:
     return trendless[flagged].sum() / max(flagged.sum(), 1)
 
 
-def _plan(batch: Batch, runtime: Runtime, level: float, with_fit: bool) -> Plan:
-    times, time = batch.times, batch.time
-    extras = ("change_point", "rho", "rate", *(["fit"] if with_fit else []))
-    at = time if with_fit else time[-1:]
-    main = Comparison(times, runtime, extras=extras, level=level, at=at)
-    # For one series, sharing the main program is quicker than compiling lighter ones.
-    alike: dict[str, Any] = (
-        {"extras": main.curves, "at": at, "like": DEFAULT_NOISE} if batch.alone else {}
-    )
-    default = SCALES == DEFAULT_SCALE
-    others = [
-        Comparison(times, runtime, scale=SCALES[~default], **alike),
-        Comparison(times, runtime, rho=0, **alike),
-    ]
-    plans = {
-        "upticks": UpticksAnalysis(times, runtime).plan(),
-        "least_squares": plan_least_squares(time, runtime, level),
-        "mann_kendall": plan_mann_kendall(time, runtime, True),
-    }
-    compared, models = main.plan(), Axis.over("model", DEFAULT_MODELS)
-    single = ["log_trend_factor", "verdict_holds", "white_noise_log_trend_factor", "n", "sen_slope"]
-    single += [name + end for name in ("change_point", "current_rate", "rho") for end in ENDS]
-    single += [*check_fit.OUTPUTS, *(f"{test}_{name}" for test in plans for name in BORROWED[test])]
-    outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(single, ())
-    outputs |= {
-        "log_bayes_factor": (models,),
-        "probability": (models,),
-        "swept_log_trend_factor": (Axis.over("scale", SCALES),),
-    }
-    if with_fit:
-        outputs |= {
-            name: compared.outputs[name]
-            for name in (*CURVES, "change_point_posterior", "rho_posterior")
+class _Checked:
+    """The main comparison, the others that check its verdict, and the classical tests."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        runtime: Runtime,
+        model: dict[str, Any],
+        aside: bool,
+        level: float,
+        with_fit: bool,
+    ) -> None:
+        self.time, self.runtime, self.aside, self.with_fit = batch.time, runtime, aside, with_fit
+        times, noise = batch.times, model["noise"]
+        extras = ["trend", "rate", *parts.unswept_with_changes("analyse", **model)]
+        sized = any(one.EFFECTS for one in parts.chosen_models(model["models"]))
+        optional = {"fit": with_fit, "rho": noise.free(), "change_size": sized}
+        extras += [name for name, is_wanted in optional.items() if is_wanted]
+        main: dict[str, Any] = {
+            "level": level,
+            "at": self.time if with_fit else self.time[-1:],
+            "outliers": "keep",
+        }
+        self.main = Comparison(times, runtime, extras=extras, **model | main)
+        self.main.require_a_trend()
+        # For one series, sharing the main program is quicker than compiling lighter ones.
+        shared = [name for name in extras if name != "rho"]
+        alike: dict[str, Any] = model | (
+            main | {"extras": shared, "like": noise} if batch.alone else {}
+        )
+        self.again = Comparison(times, runtime, **alike)
+        white: dict[str, Any] = alike | {"noise": noise.white_alike() or White()}
+        self.checks = {
+            "scaled": Comparison(times, runtime, scale=SCALES[SCALES != DEFAULT_SCALE], **alike),
+            "white_noise": Comparison(times, runtime, **white),
+        }
+        if slower := noise.slower():
+            alike["noise"] = slower
+            self.checks["slower_noise"] = Comparison(times, runtime, **alike)
+        self.tests = {
+            "upticks": UpticksAnalysis(times, runtime).plan(),
+            "least_squares": plan_least_squares(self.time, runtime, level),
+            "mann_kendall": plan_mann_kendall(self.time, runtime, True),
         }
 
-    def compute(values: np.ndarray) -> Arrays:
-        def with_check() -> Arrays:
-            found = main.compute(values)
-            return found | check_fit.check(main, values, found)
+    def plan(self) -> Plan:
+        compared, extras = self.main.plan(), self.main.extras
+        with_ends = ["trend", "current_rate", *extras.effects]
+        with_ends += [name for name in ("change_point", "rho") if name in extras.names]
+        factors = ["kept", *(name for name in self.checks if name != "scaled")]
+        single = [name + end for name in with_ends for end in ENDS]
+        single += ["log_trend_factor", "verdict_holds", *(f"{n}_log_trend_factor" for n in factors)]
+        single += ["n", "sen_slope", *check_fit.OUTPUTS]
+        single += [f"{test}_{name}" for test in self.tests for name in BORROWED[test]]
+        outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(single, ())
+        outputs |= {name: compared.outputs[name] for name in ("log_bayes_factor", "probability")}
+        outputs |= {"swept_log_trend_factor": (Axis.over("scale", SCALES),)} | screening.OUTPUTS
+        if self.with_fit:
+            outputs |= {name: compared.outputs[name] for name in CURVES if name in compared.outputs}
+        dtypes = compared.dtypes | check_fit.DTYPES | screening.DTYPES | {"verdict_holds": np.bool_}
+        dtypes |= dict.fromkeys(("n", "upticks_n", "upticks_ups"), np.int64)
+        return Plan(outputs, self.compute, compared.shortest, dtypes=dtypes)
 
-        calls: list[Callable[[], Arrays]] = [with_check]
-        calls += [partial(one.compute, values) for one in others]
-        calls += [partial(plan.compute, values) for plan in plans.values()]
-        found, scaled, white, *tests = concurrently(calls)
-        for test, answers in zip(plans, tests, strict=True):
-            found |= {f"{test}_{name}": answers[name] for name in BORROWED[test]}
-        factor, at_scales, in_white = (
-            np.asarray(log_trend_factor(one["log_bayes_factor"], main.models))
-            for one in (found, scaled, white)
-        )
-        across = np.insert(at_scales, int(default.argmax()), factor[:, 0], 1)
-        changing = np.array([model.CHANGES > 0 for model in main.models])
-        best = np.where(changing, found["log_bayes_factor"][:, 0], -np.inf).argmax(1)
-        likelier = (np.arange(len(values)), 0, best)
+    def _factors(self, found: Arrays) -> np.ndarray:
+        return np.asarray(log_trend_factor(found["log_bayes_factor"], self.main.models))
+
+    def _described(self, values: np.ndarray) -> Arrays:
+        found, rows = self.main.compute(values), np.arange(len(values))
+        found |= check_fit.check(self.main, values, found)
+        changing = np.array([model.CHANGES > 0 for model in self.main.models])
+        likeliest = np.where(changing, found["log_bayes_factor"][:, 0], -np.inf).argmax(1)
+        last = -1 - np.isnan(values[:, ::-1]).argmin(1) if self.with_fit else 0
         for end in ENDS:
-            found[f"change_point{end}"] = found[f"change_point{end}"][likelier]
-            found[f"current_rate{end}"] = found[f"rate{end}"][..., -1]
+            found[f"current_rate{end}"] = found[f"rate{end}"][rows, 0, last]
+            if changing.any():
+                found[f"change_point{end}"] = found[f"change_point{end}"][rows, 0, likeliest]
+        return found | ({"rho": found["rho_mean"]} if "rho_mean" in found else {})
+
+    def compute(self, given: np.ndarray) -> Arrays:
+        values, aside = given, screening.nothing_aside(len(given))
+        if self.aside:
+            values, aside = screening.screened(self.time, given, self.main.shortest, self.runtime)
+        calls: dict[str, Callable[[], Arrays]] = {"main": partial(self._described, values)}
+        calls |= {name: partial(one.compute, values) for name, one in self.checks.items()}
+        calls |= {name: partial(plan.compute, values) for name, plan in self.tests.items()}
+        if (changed := aside["set_aside"] > 0).any():
+            calls["kept"] = partial(self.again.compute, given[changed])
+        answers = dict(zip(calls, concurrently(calls.values()), strict=True))
+        found, factor = answers["main"] | aside, self._factors(answers["main"])
+        for test in self.tests:
+            found |= {f"{test}_{name}": answers[test][name] for name in BORROWED[test]}
+        factors = {name: self._factors(answers[name]) for name in self.checks}
+        across = np.insert(
+            factors.pop("scaled"), list(SCALES).index(DEFAULT_SCALE), factor[:, 0], 1
+        )
+        tried = np.c_[across, factors.get("slower_noise", factor)]
+        factors["kept"] = factor.copy()
+        if changed.any():
+            factors["kept"][changed] = self._factors(answers["kept"])
+        found |= {f"{name}_log_trend_factor": one for name, one in factors.items()}
         return found | {
             "log_trend_factor": factor,
             "swept_log_trend_factor": across,
-            "verdict_holds": (_side(across) == _side(factor)).all(1),
-            "white_noise_log_trend_factor": in_white,
-            "rho": found["rho_mean"],
+            "verdict_holds": (_side(tried) == _side(factor)).all(1),
             "n": np.count_nonzero(~np.isnan(values), 1),
-            "sen_slope": tests[-1]["sen_slope"],
+            "sen_slope": answers["mann_kendall"]["sen_slope"],
         }
-
-    dtypes = (
-        compared.dtypes
-        | check_fit.DTYPES
-        | dict.fromkeys(("n", "upticks_n", "upticks_ups"), np.int64)
-    )
-    return Plan(outputs, compute, compared.shortest, dtypes=dtypes | {"verdict_holds": np.bool_})

@@ -5,7 +5,8 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from trendscan.analyses.compare.comparison import CHANGE_NAMES, Comparison
+from trendscan.analyses.compare.comparison import Comparison
+from trendscan.analyses.compare.extras import CHANGE_NAMES
 from trendscan.marginal.misfit import OVERSAMPLING, misfit
 from trendscan.models.noise.ar1 import AR1
 from trendscan.runtime.execute import run
@@ -18,7 +19,7 @@ from trendscan.study.parts import (
     Models,
     Noises,
     unswept_with_changes,
-    with_stated_noise,
+    with_stated_defaults,
 )
 from trendscan.study.plan import Plan
 from trendscan.study.study import Study
@@ -34,6 +35,7 @@ def check_fit(
     *,
     models: Models = DEFAULT_MODELS,
     noise: Noises = None,
+    min_segment: int | None = None,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
 ) -> xr.Dataset:
@@ -48,17 +50,24 @@ def check_fit(
         >>> bool(check_fit(np.sin(np.arange(60.0))).fits)
         False
     """
-    settings = {"models": models, "noise": noise, "frequency": frequency}
+    settings = {
+        "models": models,
+        "noise": noise,
+        "min_segment": min_segment,
+        "frequency": frequency,
+    }
     batch = Batch(y, frequency)
-    study = Study("check_fit", with_stated_noise(settings), options, batch)
-    extras = unswept_with_changes("check_fit", models, noise)
-    comparison = Comparison(batch.times, study.runtime, models, extras=extras, noise=noise)
+    study = Study("check_fit", with_stated_defaults(settings), options, batch)
+    extras = unswept_with_changes("check_fit", models, noise, min_segment)
+    comparison = Comparison(
+        batch.times, study.runtime, models, extras=extras, noise=noise, min_segment=min_segment
+    )
 
     def compute(values: np.ndarray) -> Arrays:
         compared = comparison.compute(values)
         return check(comparison, values, compared) | {"status": compared["status"]}
 
-    plan = Plan(dict.fromkeys(OUTPUTS, ()), compute, comparison.plan().shortest, dtypes=DTYPES)
+    plan = Plan(dict.fromkeys(OUTPUTS, ()), compute, comparison.shortest, dtypes=DTYPES)
     return study.run(plan)
 
 
@@ -68,7 +77,7 @@ def check(comparison: Comparison, values: np.ndarray, compared: Arrays) -> Array
 
     time, best = comparison.time, compared["probability"][:, 0].argmax(1)
     changes = np.zeros((len(values), len(CHANGE_NAMES)))
-    for which, name in enumerate(CHANGE_NAMES[: comparison.changes]):
+    for which, name in enumerate(CHANGE_NAMES[: comparison.extras.changes]):
         changes[:, which] = np.nan_to_num(compared[name][np.arange(len(best)), 0, best])
 
     def on_records(rows: Positions, records: Records) -> Arrays:

@@ -25,7 +25,10 @@ def forecast(
     rho: Any = None,
     scale: Any = DEFAULT_SCALE,
     *,
+    threshold: Any = None,
     noise: Noises = None,
+    min_segment: Any = None,
+    outliers: str = "aside",
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
@@ -37,7 +40,9 @@ def forecast(
 
     Returns:
         `forecast` (the mean), `forecast_lower` and `forecast_upper` over `time`, with `compare`'s
-        outputs.
+        outputs. With a `threshold` or a list of them, in y's units: the `crossing_probability`
+        that the curve itself has passed it by each time, `crossing_upwards` or not; and the
+        median `crossing_time` with its interval, each NaN if it is later than `until`.
 
     Example:
         >>> import trendscan as ts
@@ -45,6 +50,7 @@ def forecast(
         array([1971, 1972, 1973])
     """
     settings = {"until": until, "models": models, "noise": noise, "rho": rho, "scale": scale}
+    settings |= {"threshold": threshold, "min_segment": min_segment, "outliers": outliers}
     settings |= {"level": level, "frequency": frequency}
     study, settings = opened("forecast", Comparison, y, settings, options)
     return run_in_parts(study, _forecasting, settings)

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs."""
 
 import time
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +10,8 @@ import trendscan as ts
 from trendscan.cli.bench import bench
 from trendscan.cli.options import (
     Frequency,
+    Level,
+    Modelling,
     Reading,
     Running,
     Seed,
@@ -56,16 +59,41 @@ def analyse(
     reading: Reading,
     writing: Writing,
     running: Running,
-    level: Annotated[float, option("The probability inside intervals.")] = 0.95,
+    modelling: Modelling,
+    level: Level = 0.95,
     frequency: Frequency = "annual",
 ) -> None:
     """Is there a trend, when did it change, and how fast is it now?"""
     with _session(reading, writing, running) as session:
         y = session.input.series
         extras = ["fit"] * (writing.draws and y.size == y.time.size)
-        session.finish(
-            ts.analyse(y, extras, level=level, frequency=frequency, **session.options), y
-        )
+        settings = session.settings(**asdict(modelling)) | {"level": level, "frequency": frequency}
+        session.finish(ts.analyse(y, extras, **settings, **session.options), y)
+
+
+@app.command()
+@with_groups
+def forecast(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    modelling: Modelling,
+    until: Annotated[
+        float | None, option("The last year to forecast. By default 30 years on.", metavar="YEAR")
+    ] = None,
+    threshold: Annotated[Text, option("A value, or a list: when does the curve cross it?")] = None,
+    level: Level = 0.95,
+    frequency: Frequency = "annual",
+) -> None:
+    """What comes next, and when is a threshold crossed?"""
+    from trendscan.workflows.defaults import forecast_end
+
+    with _session(reading, writing, running) as session:
+        y = session.input.series
+        settings = session.settings(threshold=threshold, **asdict(modelling))
+        settings |= {"level": level, "frequency": frequency}
+        last = forecast_end(y, frequency) if until is None else until
+        session.finish(ts.forecast(y, last, **settings, **session.options), y)
 
 
 @app.command()
@@ -224,6 +252,7 @@ def sensitivity(
     reading: Reading,
     writing: Writing,
     running: Running,
+    modelling: Modelling,
     analysis: Annotated[
         str, option("compare, slope, upticks or evidence. With --prior, say which.")
     ] = "",
@@ -231,9 +260,7 @@ def sensitivity(
         Texts, option("The priors to sweep, such as 'Normal(0, geomspace(0.001,0.1,20))'.")
     ] = None,
     scale: Annotated[Text, option("For compare: the prior scales to sweep.")] = None,
-    rho: Annotated[
-        Text, option("Fixed correlations to sweep. By default it is integrated out.")
-    ] = None,
+    rho: Annotated[Text, option("Fixed AR(1) correlations to sweep, in place of --noise.")] = None,
     model: Annotated[
         Text, option("For evidence: the model to set against the constant one.")
     ] = None,
@@ -257,6 +284,7 @@ def sensitivity(
     with _session(reading, writing, running) as session:
         y = session.input.series
         settings = session.settings(prior=prior, scale=scale, rho=rho, bootstrap=bootstrap)
+        settings |= session.settings(**asdict(modelling))
         settings |= {
             "model": model,
             "threshold": threshold,

@@ -20,6 +20,7 @@ def option(help: str, *names: str, panel: str | None = None, metavar: str | None
 
 reading = functools.partial(option, panel="Reading")
 writing = functools.partial(option, panel="Writing", metavar="FILE")
+modelling = functools.partial(option, panel="Model")
 running = functools.partial(option, panel="Running")
 
 
@@ -41,6 +42,20 @@ _FILE = typer.Argument(
 @dataclass
 class Reading(make_dataclass("Flags", map(_reading_field, fields(Options)))):  # type: ignore[misc]
     file: Annotated[Text, _FILE] = None
+
+
+@dataclass
+class Modelling:
+    noise: Annotated[
+        Text, modelling("ARMA (the default), AR1, AR2, LongMemory or White; or 'AR1(0.5)'.")
+    ] = None
+    models: Annotated[
+        Text, modelling("With commas. By default constant,linear,hinge,step,smooth.")
+    ] = None
+    min_segment: Annotated[
+        Text, modelling("The fewest values beside a change point. By default a tenth, or 5.")
+    ] = None
+    outliers: Annotated[Text, modelling("'aside' (the default) or 'keep' gross outliers.")] = None
 
 
 @dataclass
@@ -78,6 +93,7 @@ Frequency = Annotated[
     str,
     reading("'annual' averages finer data into years; 'native' keeps it and removes the seasons."),
 ]
+Level = Annotated[float, option("The probability inside intervals.")]
 Seed = Annotated[int, option("Fixes the random draws.")]
 
 

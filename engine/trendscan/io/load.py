@@ -61,6 +61,9 @@ def load(source: str | os.PathLike[str] = "hadcrut5", **reading: Any) -> xr.Data
         raise InputError(f"{name if source == '-' else source}: {error}") from error.__cause__
     if source in _BUNDLED_UNITS:
         series.attrs["units"] = _BUNDLED_UNITS[name]
+    if options.units:
+        series.attrs["units"] = options.units
+    series.name = options.label or series.name
     series["time"].attrs = dict(CALENDAR_YEARS)
     return series.assign_attrs(source=name, checksum=checksum)
 

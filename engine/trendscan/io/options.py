@@ -43,12 +43,14 @@ class Options:
     encoding: str | None = _option("The encoding of a text file.")
     repeats: str | None = _option("Merge rows at one time: mean, first, last, min or max.")
     chunks: int | str | dict[str, int] | None = _option("Read NetCDF lazily: 'auto', or a length.")
+    units: str | None = _option("The values' units, where the file has none.")
+    label: str | None = _option("What the values are, for reports and figures.")
 
     def __post_init__(self) -> None:
         lists = {name: as_list(getattr(self, name)) for name in ("time", "value", "by")}
         missing = [str(mark).strip() for mark in as_list(self.missing)]
         vars(self).update(lists, missing=missing, where={} if self.where is None else self.where)
-        for name, kind in (("dayfirst", bool), ("encoding", str)):
+        for name, kind in (("dayfirst", bool), ("encoding", str), ("units", str), ("label", str)):
             if not isinstance(getattr(self, name), kind | None):
                 raise InputError(f"{name} is {getattr(self, name)!r}; give a {kind.__name__}")
         if not isinstance(self.where, Mapping):

@@ -35,6 +35,7 @@ class Hypotheses(NamedTuple):
     factors: dict[int, zellner.Factor]
     scale: Numbers
     power: Numbers
+    min_segment: Numbers
 
 
 class Scores(NamedTuple):
@@ -55,11 +56,15 @@ class Scored(NamedTuple):
 
 
 class Marginals(NamedTuple):
-    """ln p(y, node | model), up to a shared constant, and whether any model fits exactly."""
+    """ln p(y, node | model), up to a shared constant, and whether any model fits exactly.
+
+    `line` holds the log weight, centre and width of a linear rate's Student-t under a flat prior.
+    """
 
     of_models: Array  # [model, node]
     of_null: Array  # [node]
     exact: Array
+    line: tuple[Array, Array, Array]
 
 
 def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
@@ -68,10 +73,20 @@ def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
     null = level.log_marginal(regression.log_det, record.count, hypotheses.power) + nodes.log_weight
 
     def score_model(model: TrendModel) -> Scores:
-        candidates = model.candidates(regression)
+        candidates = model.candidates(regression, hypotheses.min_segment)
         fit, admissible = candidates.fit, candidates.admissible
         if not (columns := len(fit.norms) - 1):
             return Scores(jnp.ones_like(null)[None], null, candidates, jnp.array(False))
+        if (wander := candidates.wander) is not None:  # each amplitude is another noise
+            own, log_det = fit.level_alone(), regression.log_det + wander.log_det
+            exponent, multiplier = zellner.factor_parts(
+                hypotheses.factors[columns], fit.rss / own.rss, columns
+            )
+            own = own._replace(rss=jnp.maximum(own.rss, EXACT_FIT * level.rss))
+            exponent += own.log_marginal(log_det, record.count, hypotheses.power)
+            shift = (exponent := stored(exponent)).max(0)
+            shares = jnp.exp(exponent - shift) * multiplier * admissible[:, None] / len(admissible)
+            return Scores(stored(shares), shift + nodes.log_weight, candidates, jnp.array(False))
         unexplained = stored(jnp.where(admissible[:, None], fit.rss * (1 / level.rss), 1))
         shares, shift = zellner.candidate_factors(
             hypotheses.factors[columns], unexplained, admissible, columns
@@ -92,7 +107,15 @@ def in_turns(function: Callable[[Nodes], Any], nodes: Nodes) -> Any:
 def marginals_of(scored: Scored) -> Marginals:
     terms = [jnp.log(one.shares.sum(0)) + one.log_scale for one in scored.scores]
     exact = jnp.stack([one.exact for one in scored.scores])
-    return Marginals(jnp.stack(terms), scored.log_null, exact)
+    line, total, dof = (
+        scored.regression.line,
+        scored.regression.level.rss,
+        scored.regression.record.count - 2,
+    )
+    rss = jnp.maximum(line.rss, EXACT_FIT * total)
+    log_weight = scored.log_null + (jnp.log(total / line.norms[1]) - dof * jnp.log(rss / total)) / 2
+    rate = log_weight, line.coefficients[1], jnp.sqrt(rss / (line.norms[1] * dof))
+    return Marginals(jnp.stack(terms), scored.log_null, exact, rate)
 
 
 def totals(marginals: Marginals) -> dict[str, Array]:
@@ -104,13 +127,20 @@ def totals(marginals: Marginals) -> dict[str, Array]:
     }
 
 
+def _marginals(record: Record, hypotheses: Hypotheses) -> Marginals:
+    return in_turns(lambda nodes: marginals_of(score(record, hypotheses, nodes)), hypotheses.nodes)
+
+
 def compare_models(record: Record, hypotheses: Hypotheses) -> dict[str, Array]:
     """Kernel: each model's `log_bayes_factor`, with `log_null` and `exact`."""
+    return over_cases(lambda *one: totals(_marginals(*one)), record, hypotheses)
+
+
+def node_terms(record: Record, hypotheses: Hypotheses) -> dict[str, Array]:
+    """Kernel: the log `terms` [sum, node] of every sum over the nodes that a comparison takes."""
 
     def one(record: Record, hypotheses: Hypotheses) -> dict[str, Array]:
-        def marginals(nodes: Nodes) -> Marginals:
-            return marginals_of(score(record, hypotheses, nodes))
-
-        return totals(in_turns(marginals, hypotheses.nodes))
+        found = _marginals(record, hypotheses)
+        return {"terms": jnp.vstack([found.of_models, found.of_null, found.line[0]])}
 
     return over_cases(one, record, hypotheses)

@@ -15,7 +15,7 @@ from trendscan.marginal.box import inverse_gamma_moments, log_variance_integral,
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.record import Record, over_series
 from trendscan.marginal.regression import Fit, Regression
-from trendscan.marginal.trend import Landmarks, TrendModel
+from trendscan.marginal.trend import MIN_SEGMENT, Landmarks, TrendModel
 from trendscan.spec import POSITIVE, REAL, Given, Spec, swept
 from trendscan.special import log_sum_exp, stored
 
@@ -97,7 +97,7 @@ def conjugate_evidence(
         alpha = on_prior * (given["alpha"] + 1 + size / 2) - 1 - size / 2
         lam, count = on_prior * given["lam"], on_data * record.count
         regression = Regression(record, noise)
-        fit, admissible, changes = stored(model.candidates(regression))
+        fit, admissible, changes, _ = stored(model.candidates(regression, MIN_SEGMENT))
         landmarks = Landmarks.of(record, tuple(place[:, None] for place in changes))
 
         triangle = [

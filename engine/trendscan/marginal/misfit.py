@@ -15,6 +15,9 @@ from trendscan.marginal.regression import Regression
 from trendscan.marginal.trend import Landmarks, TrendModel
 
 OVERSAMPLING = 16
+# A smooth curve's broadest bends are refitted freely, each from this many values. The noise's
+# memory takes up the finer ones.
+VALUES_FOR_BENDS = (0, 0, 100, 150)
 
 
 def _strongest_frequencies(record: Record, signals: Array) -> Array:
@@ -33,13 +36,14 @@ def _strongest_frequencies(record: Record, signals: Array) -> Array:
 
 def _columns(record: Record, models: tuple[TrendModel, ...], best: Array, changes: Array) -> Array:
     """The best model's columns [column, time], with zeros for any more that another has."""
-    most = max(1, *(model.column_count() for model in models))
     each = []
     for model in models:
         landmarks = Landmarks.of(record)._replace(changes=tuple(changes[: model.CHANGES]))
-        own = model.columns(record.time, landmarks)
-        each.append(jnp.stack(own + [0 * record.time] * (most - len(own))))
-    return jnp.stack(each)[best]
+        bends = model.random_columns(jnp.asarray(record.time), landmarks)
+        broadest = [b * (record.count >= n) for b, n in zip(bends, VALUES_FOR_BENDS, strict=False)]
+        each.append([*model.columns(record.time, landmarks), *broadest])
+    most = max(1, *map(len, each))
+    return jnp.stack([jnp.stack(own + [0 * record.time] * (most - len(own))) for own in each])[best]
 
 
 def misfit(

@@ -135,10 +135,13 @@ class Nodes(NamedTuple):
     log_weight: Numbers
 
 
-def parameter(low: int | float, high: int | float) -> Any:
-    """Declare a noise's parameter. Left out, it is integrated over Uniform(low, high)."""
-    domain = Domain(f"a number from {low:g} to {high:g}", lambda x: (x >= low) & (x <= high))
-    return field(default=None, metadata={"domain": domain, "uniform": (low, high)})
+def parameter(low: int | float, high: int | float, domain: Domain | None = None) -> Any:
+    """Declare a noise's parameter. Left out, it is integrated over Uniform(low, high).
+
+    A value that is given must lie in that range too, unless `domain` says otherwise.
+    """
+    within = Domain(f"a number from {low:g} to {high:g}", lambda x: (x >= low) & (x <= high))
+    return field(default=None, metadata={"domain": domain or within, "uniform": (low, high)})
 
 
 class Noise(Spec, ABC):
@@ -175,6 +178,19 @@ class Noise(Spec, ABC):
             for name, index in zip(free, grid, strict=True)
         }
         return Nodes(self.replaced(**values), np.log(weights)[grid].sum(0))
+
+    def places(self, count: int, spacing: int) -> np.ndarray | None:
+        """Where each of `nodes` lies in the unit square, if there are so many that a long record
+        should find those that matter from coarser rules."""
+        return None
+
+    def slower(self) -> "Noise | None":
+        """A prior of slower noise, under which a verdict should hold too."""
+        return None
+
+    def white_alike(self) -> "Noise | None":
+        """White noise that can share this one's compiled programs."""
+        return None
 
     def as_node(self) -> "Noise":
         """This noise, whose parameters are traced numbers, as a single node."""

@@ -109,6 +109,7 @@ class Regression:
         detrended: The values less `tilt` * time.
         solved_line: Q1 and Q time, as [time, 2, node].
         solved: Q `detrended`, as [time, node].
+        line_products: Those that `fit_line` takes.
         detrended_line: The fit of a line to `detrended`; `line` and `level` are to the values.
     """
 
@@ -125,7 +126,8 @@ class Regression:
         line = self.line_columns[..., None], self.solved_line
         design = (norms[0], self.whitening.cross(time, *line)[0], norms[1])
         on_line = self.whitening.cross(self.detrended, *line)
-        self.detrended_line = fit_line(design, (*on_line, energy))
+        self.line_products = (*design, *on_line, energy)
+        self.detrended_line = fit_line(design, self.line_products[3:])
         self.line = self.detrended_line.tilted(self.tilt)
         self.level = self.line.level_alone()
 

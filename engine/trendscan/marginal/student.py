@@ -24,30 +24,40 @@ def student_table(dof: int) -> np.ndarray:
     return stdtr(dof, 2 * squashed / (1 - np.abs(squashed)))
 
 
-def quantiles(
-    weight: Array, centre: Array, width: Array, levels: Array, table: Array, may_be_zero: bool
-) -> Array:
-    """Quantiles of a mixture of Student-t distributions.
+class StudentMixture:
+    """Components of width 0 sit at 0. `table` is for the degrees of freedom that all share."""
 
-    With `may_be_zero`, components may have width 0, and then sit at 0.
-    """
-    atom = jnp.where(width > 0, 0, weight).sum()
-    weight, sharpness = jnp.where(width > 0, weight, 0), jnp.where(width > 0, 1 / width, 0)
+    def __init__(self, weight: Array, centre: Array, width: Array, table: Array) -> None:
+        self.atom, self.weight = (
+            jnp.where(width > 0, 0, weight).sum(),
+            jnp.where(width > 0, weight, 0),
+        )
+        self.centre, self.width, self.sharpness = centre, width, jnp.where(width > 0, 1 / width, 0)
+        self.pairs = stored(jax.lax.complex(table[:-1], table[1:]))  # one gather fetches both ends
 
-    pairs = stored(jax.lax.complex(table[:-1], table[1:]))  # one gather then fetches both ends
-
-    def cdf(x: Array) -> tuple[Array, Array]:
-        z = (x[:, None] - centre) * sharpness
+    def cdf(self, x: Array) -> tuple[Array, Array]:
+        """The probability below each of `x`, and the density there."""
+        z = (x[:, None] - self.centre) * self.sharpness
         squash = 1 / (jnp.abs(z) + 2)
         place = (z * squash + 1) * (TABLE_POINTS / 2)
         cell = jnp.clip(place.astype(jnp.int32), 0, TABLE_POINTS - 1)
-        both = stored(pairs.at[cell].get(mode="promise_in_bounds"))
+        both = stored(self.pairs.at[cell].get(mode="promise_in_bounds"))
         low, high = both.real, both.imag
-        density = (high - low) * TABLE_POINTS * squash**2 * sharpness
-        terms = stored((weight * (low + (place - cell) * (high - low)), weight * density))
-        return terms[0].sum(1) + atom * (x > 0), terms[1].sum(1)
+        density = (high - low) * TABLE_POINTS * squash**2 * self.sharpness
+        terms = stored((self.weight * (low + (place - cell) * (high - low)), self.weight * density))
+        return terms[0].sum(1) + self.atom * (x > 0), terms[1].sum(1)
 
-    reach = 4 / jnp.minimum(levels, 1 - levels) ** 0.25  # beyond any quantile with 5+ dof
+
+def quantiles(mixture: StudentMixture, levels: Array, may_be_zero: bool = False) -> Array:
+    """By Newton's method. Only with `may_be_zero` can one fall on the components at 0."""
+    weight, centre, width, atom, cdf = (
+        mixture.weight,
+        mixture.centre,
+        mixture.width,
+        mixture.atom,
+        mixture.cdf,
+    )
+    reach = 4 / jnp.minimum(levels, 1 - levels) ** 0.25  # beyond any quantile with 4+ dof
     low, high = centre.min() - reach * width.max(), centre.max() + reach * width.max()
     at_zero = jnp.zeros(levels.shape, bool)
     if may_be_zero:

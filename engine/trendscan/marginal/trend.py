@@ -10,9 +10,11 @@ from jaxtyping import Array
 
 from trendscan.marginal.record import Record
 from trendscan.marginal.regression import Fit, Regression
+from trendscan.marginal.wander import Wander
 from trendscan.spec import Numbers, Spec
 
-MIN_SEGMENT = 3
+MIN_SEGMENT = 3  # the least that is chosen for a record
+AUTO = 0  # as a `min_segment`: a tenth of the record, and 5 values if it has room
 _column_counts: dict[type, int] = {}
 
 
@@ -35,13 +37,15 @@ class Candidates(NamedTuple):
     """A model's fit [candidate, node] for each choice of its change points.
 
     Attributes:
-        admissible: [candidate]; those that are have equal prior chances.
+        admissible: [candidate]; those that are have equal prior chances, unless it holds odds.
+        wander: Any random columns, whose amplitudes are then the candidates.
         changes: For each change point, its place in the record.
     """
 
     fit: Fit
     admissible: Array
     changes: tuple[Array, ...] = ()
+    wander: Wander | None = None
 
 
 class TrendModel(Spec, ABC):
@@ -52,6 +56,7 @@ class TrendModel(Spec, ABC):
     CHANGES: ClassVar[int] = 0
     SHARED: ClassVar[int] = 0  # values that belong to the segments on both sides of a change
     COEFFICIENTS: ClassVar[tuple[str, ...]] = ()  # as a `Conjugate` prior names them
+    EFFECTS: ClassVar[dict[str, tuple[float, ...]]] = {}  # sums of its coefficients to report
 
     @abstractmethod
     def columns(self, time: Numbers, landmarks: Landmarks) -> list[Numbers]:
@@ -60,6 +65,14 @@ class TrendModel(Spec, ABC):
     def rates(self, time: Array, landmarks: Landmarks) -> list[Numbers]:
         return jax.jvp(lambda at: self.columns(at, landmarks), (time,), (jnp.ones_like(time),))[1]
 
+    def random_columns(self, time: Array, landmarks: Landmarks) -> Array:
+        """[column, ...], with Normal coefficients. `candidates` must then give a `wander`."""
+        return jnp.zeros((0, *time.shape), time.dtype)
+
+    def variances_beyond(self, time: Array, landmarks: Landmarks) -> tuple[Array, Array]:
+        """What the curve and its rate gain outside the record, per unit of that variance."""
+        return 0 * time, 0 * time
+
     def column_count(self) -> int:
         if type(self) not in _column_counts:
             one = self.replaced(**dict.fromkeys(self.hyperparameters(), 1.0))
@@ -67,26 +80,30 @@ class TrendModel(Spec, ABC):
             _column_counts[type(self)] = len(columns)
         return _column_counts[type(self)]
 
-    def shortest(self) -> int:
+    def shortest(self, min_segment: int = AUTO) -> int:
         """The fewest values that it needs."""
-        segments = (self.CHANGES + 1) * MIN_SEGMENT - self.CHANGES * self.SHARED
-        return max(segments, 2 * MIN_SEGMENT, self.column_count() + 3)
+        segments = (self.CHANGES + 1) * (min_segment or MIN_SEGMENT) - self.CHANGES * self.SHARED
+        return max(segments if self.CHANGES else 0, 2 * MIN_SEGMENT, self.column_count() + 3)
 
     def floats(self, length: int) -> int:
         """The working memory of `candidates`, for each node."""
         return (self.column_count() + 1) * length ** (self.CHANGES + 1)
 
-    def admits(self, changes: tuple[Array, ...], count: Numbers) -> Array:
+    def admits(
+        self, changes: tuple[Array, ...], count: Numbers, min_segment: Numbers | int
+    ) -> Array:
         """Whether these change points leave every segment long enough."""
         starts, stops = [0 * count, *changes], [*(place + self.SHARED for place in changes), count]
         lengths = jnp.broadcast_arrays(*(b - a for a, b in zip(starts, stops, strict=True)))
-        return jnp.atleast_1d(jnp.stack(lengths).min(0) >= MIN_SEGMENT)
+        room = jnp.minimum(jnp.maximum(5, -(-count // 10)), count // (self.CHANGES + 1))
+        least = jnp.where(min_segment == AUTO, jnp.maximum(room, MIN_SEGMENT), min_segment)
+        return jnp.stack(lengths).min(0) >= least if changes else jnp.ones(1, bool)
 
-    def candidates(self, regression: Regression) -> Candidates:
+    def candidates(self, regression: Regression, min_segment: Numbers | int) -> Candidates:
         """By the general route. A model may bring a quicker one."""
         record = regression.record
         places = jnp.indices((len(record.time),) * self.CHANGES)
         changes = tuple(place.ravel() for place in places)
         columns = self.columns(record.time[:, None], Landmarks.of(record, changes))
         fit = regression.fit([jnp.asarray(column) for column in columns])
-        return Candidates(fit, self.admits(changes, record.count), changes)
+        return Candidates(fit, self.admits(changes, record.count, min_segment), changes)

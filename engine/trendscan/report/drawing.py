@@ -58,7 +58,13 @@ def draw_data(axes: Axes, y: xr.DataArray, **options: Any) -> None:
         "marker": ".",
         "markersize": 3 if y.size < 500 else 0,
     }
-    axes.plot(y.time, y.values.reshape(-1, y.time.size).T, **(style | options))
+    values = y.values.reshape(-1, y.time.size).T
+    axes.plot(y.time, values, **(style | options))
+    if not style["markersize"]:  # a line leaves out a value that has a gap on each side
+        beside = np.pad(np.isnan(values), ((1, 1), (0, 0)), constant_values=True)
+        alone = np.where(beside[:-2] & beside[2:], values, np.nan)
+        style |= {"markersize": 3, "linestyle": ""}
+        axes.plot(y.time, alone, **(style | options))
 
 
 def coordinate(axes: Axes, side: str, labels: xr.DataArray, fewest: int = 2) -> np.ndarray:

@@ -20,16 +20,19 @@ from trendscan.report.drawing import (
 )
 from trendscan.report.wording import (
     figure,
-    per_year,
+    headline_rate,
+    per_decade,
     percent,
     settings_of,
     spaced,
 )
 
 MAX_NAMED = 20
+PANELS = ("rate", "change_point_posterior", "crossing_probability")
 
 
-def _band(axes: Axes, result: xr.Dataset, name: str, label: str) -> None:
+def _band(axes: Axes, result: xr.Dataset, name: str, label: str, times: int = 1) -> None:
+    result = times * result[[name, f"{name}_lower", f"{name}_upper"]]
     axes.fill_between(
         result.time, result[f"{name}_lower"], result[f"{name}_upper"], alpha=0.25, linewidth=0
     )
@@ -38,10 +41,12 @@ def _band(axes: Axes, result: xr.Dataset, name: str, label: str) -> None:
 
 def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
     """The data with the curve or the forecast; then the rate and the change point, if found."""
-    result = result.squeeze()
+    result = result.squeeze(
+        [dim for dim, size in result.sizes.items() if size == 1 and dim != "time"]
+    )
     if result.probability.ndim > 1:
         return many_figure(result) if "verdict" in result else _probability_figure(result)
-    rows = ["data"] + [name for name in ("rate", "change_point_posterior") if name in result]
+    rows = ["data"] + [name for name in PANELS if name in result]
     drawn, axes = canvas(
         [[row] for row in rows],
         1.6 + 1.7 * len(rows),
@@ -58,12 +63,25 @@ def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         curve,
         f"model-averaged {curve}, with {100 * settings_of(result)['level']:g}% band",
     )
+    if result.get("set_aside", 0) > 0:
+        marks = result.set_aside_time, result.set_aside_value
+        axes["data"].plot(*marks, "x", color=COLOURS[1], label="set aside")
     axes["data"].set(ylabel=value_label(result))
     axes["data"].legend()
     if "rate" in axes:
-        _band(axes["rate"], result, "rate", "")
+        _band(axes["rate"], result, "rate", "", 10)
         axes["rate"].axhline(0, color="0.5", linewidth=0.5)
-        axes["rate"].set(title="Rate of change", ylabel=text(per_year(result)))
+        axes["rate"].set(title="Rate of change", ylabel=text(per_decade(result)))
+    if crossing := axes.get("crossing_probability"):
+        chances = result.crossing_probability.transpose(..., "time").values
+        each = zip(
+            np.atleast_1d(settings_of(result)["threshold"]), np.atleast_2d(chances), strict=True
+        )
+        for (threshold, chance), colour in zip(each, COLOURS[1:], strict=False):
+            axes["data"].axhline(threshold, color=colour, linewidth=0.7, linestyle="--")
+            crossing.plot(result.time, chance, color=colour, label=f"{threshold:g}")
+        crossing.set(title="The curve has crossed", ylabel="probability", ylim=(0, 1.02))
+        crossing.legend(loc="upper left")
     if last := axes.get("change_point_posterior"):
         joint = result.change_point_posterior * result.probability
         for name, colour in zip(
@@ -112,12 +130,13 @@ def _colours(rates: xr.DataArray) -> dict[str, Any]:
 
 def many_figure(result: xr.Dataset) -> Figure:
     """Maps for a grid of series, and otherwise a ranked plot, with a map of any stations."""
+    shown, words = headline_rate(result)
     evidence, rate, flagged = (
         result.log_trend_factor / np.log(10),
-        result.current_rate,
+        10 * result[shown],
         result.verdict == "trend",
     )
-    where, unit = _geography(result), f"rate now, {per_year(result)}"
+    where, unit = _geography(result), f"{words}, {per_decade(result)}"
     if evidence.ndim == 2:
         order = where if set(where) == set(evidence.dims) else evidence.dims[::-1]
         drawn, axes = canvas([["evidence"], ["rate"]], 7)
@@ -136,7 +155,9 @@ def many_figure(result: xr.Dataset) -> Figure:
             x[across], y[up], min(6, 4000 / flagged.size), "k", linewidths=0, rasterized=True
         )
         axes["evidence"].set(title="Evidence", facecolor="0.8")
-        axes["rate"].set(title="Current rate; dots mark a Bayes factor above 3", facecolor="0.8")
+        axes["rate"].set(
+            title=f"{words.capitalize()}; dots mark a Bayes factor above 3", facecolor="0.8"
+        )
         return drawn
     mapped = bool(where) and evidence.ndim == 1
     drawn, axes = canvas([["evidence", "rate"], *[["map", "map"]] * mapped], 3.8 + 4 * mapped)
@@ -149,7 +170,7 @@ def many_figure(result: xr.Dataset) -> Figure:
         )
         if name == "rate":
             low, high = (
-                result[f"current_rate_{end}"].values.ravel()[order] for end in ("lower", "upper")
+                10 * result[f"{shown}_{end}"].values.ravel()[order] for end in ("lower", "upper")
             )
             axes[name].vlines(rank, low, high, colours.tolist(), alpha=0.35, linewidth=0.8)
         axes[name].scatter(rank, values.values.ravel()[order], 8, colours, linewidths=0)
@@ -160,28 +181,26 @@ def many_figure(result: xr.Dataset) -> Figure:
             axes[name].set_xticks(rank, names, rotation=60, ha="right", rotation_mode="anchor")
     widest = max(
         1.1 * _reach(rate, 1),
-        *(_reach(result[f"current_rate_{end}"], 0.9) for end in ("lower", "upper")),
+        *(_reach(10 * result[f"{shown}_{end}"], 0.9) for end in ("lower", "upper")),
     )
     bottom, top = axes["rate"].get_ylim()
     axes["rate"].set_ylim(max(bottom, -1.2 * widest), min(top, 1.2 * widest))
     axes["evidence"].set(
         title="Evidence; orange is a Bayes factor above 3", ylabel="log10 Bayes factor for a trend"
     )
-    axes["rate"].set(title="Current rate, with credible intervals", ylabel=text(unit))
+    axes["rate"].set(title=f"{words.capitalize()}, with credible intervals", ylabel=text(unit))
     if mapped:
         x, y = (result[name] for name in where)
         dots = axes["map"].scatter(
             x,
             y,
             np.where(flagged, 55, 18),
-            result.sen_slope,
+            rate,
             edgecolors=np.where(flagged, "k", "0.6").tolist(),
             linewidths=0.6,
-            **_colours(result.sen_slope),
+            **_colours(rate),
         )
-        drawn.colorbar(
-            dots, ax=axes["map"], label=text(f"Sen's slope, {per_year(result)}"), extend="both"
-        )
+        drawn.colorbar(dots, ax=axes["map"], label=text(unit), extend="both")
         aspect = 1 / max(0.2, np.cos(np.radians(float(y.mean()))))
         axes["map"].set(
             title="Stations; large circles have a trend", xlabel="longitude", ylabel="latitude"

@@ -7,6 +7,7 @@ import xarray as xr
 from trendscan.errors import InputError
 from trendscan.report.benchmarks import summarise_bench, summarise_comparison
 from trendscan.report.evidence_summaries import summarise_evidence, summarise_track
+from trendscan.report.forecast_summary import summarise_forecast
 from trendscan.report.power_summary import summarise_power
 from trendscan.report.prior_summaries import summarise_sensitivity, summarise_upticks
 from trendscan.report.verdict import summarise_analyse
@@ -17,8 +18,6 @@ from trendscan.report.wording import (
     settings_of,
     spec_text,
     spoken,
-    when,
-    with_interval,
 )
 
 
@@ -34,6 +33,8 @@ def summarise(result: xr.Dataset) -> Summary:
 def _plain(result: xr.Dataset) -> Summary:
     """Any other result: a table for each set of dimensions."""
     groups: dict[tuple, dict] = {}
+    if "set_aside" in result and not result.set_aside.any():
+        result = result.drop_vars(["set_aside", "set_aside_time", "set_aside_value"])
     for name, array in result.data_vars.items():
         if not (str(name).endswith("_posterior") or (name == "status" and (array == "ok").all())):
             groups.setdefault(array.dims, {})[spoken(name)] = (
@@ -52,22 +53,9 @@ def _plain(result: xr.Dataset) -> Summary:
     )
 
 
-def _forecast(result: xr.Dataset) -> Summary:
-    summary, last = _plain(result), result.isel(time=-1)
-    summary.title = "What comes next?"
-    if last.forecast.size == 1:
-        units = result.attrs.get("units", "")
-        summary.verdict = (
-            f"In {when(last.time.item())}: {with_interval(last, 'forecast')} {units}".strip() + "."
-        )
-    level = f"{100 * settings_of(result)['level']:g}%"
-    summary.findings = [f"Intervals are {level}, averaged over models that expect no new change."]
-    return summary
-
-
 SUMMARIES: dict[str, Callable[[xr.Dataset], Summary]] = {
     "analyse": summarise_analyse,
-    "forecast": _forecast,
+    "forecast": summarise_forecast,
     "upticks": summarise_upticks,
     "sensitivity": summarise_sensitivity,
     "evidence": summarise_evidence,

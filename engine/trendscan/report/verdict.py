@@ -1,87 +1,64 @@
 """`analyse` in words."""
 
-import math
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from trendscan.models.trends import MODELS
+from trendscan.report.headline import headline
+from trendscan.report.methods import comparison_methods
 from trendscan.report.wording import (
     Summary,
     Table,
     factor,
     figure,
-    per_year,
+    headline_rate,
+    per_decade,
     percent,
     row_table,
+    set_aside_values,
     settings_of,
     tally,
+    tenfold,
+    units_of_change,
     when,
     with_interval,
 )
 
 MAX_ROWS = 1000
-METHODS = (
-    "Constant, linear, hinge and step models were compared by their marginal likelihoods, after "
-    "Dose and Menzel (2004), with equal prior probabilities for the models and for the change "
-    "points, each segment holding at least three values. The noise was AR(1) on the real time "
-    "axis, "
-    "with its correlation integrated over Uniform(0, 1). The level had a flat prior, the variance "
-    "1/variance, and the other coefficients a Zellner-Siow prior of scale 0.354. The Bayes factor "
-    "for a trend is the mean of the three changing models' against the constant one; above 3 is "
-    "called a trend, and below 1/3 no trend. Curves and rates are averaged over the models, with "
-    "{level} equal-tailed credible intervals. Least squares, Mann-Kendall and the up-tick test "
-    "assume independence, and are given for comparison only."
-)
-
-
-def _strength(log_factor: float) -> str:
-    size = abs(log_factor)
-    grade = (
-        "Very strong" if size > math.log(100) else "Strong" if size > math.log(10) else "Moderate"
-    )
-    if log_factor > math.log(3):
-        return f"{grade} evidence of a trend: a Bayes factor of {factor(log_factor)} to 1."
-    if log_factor < -math.log(3):
-        return f"{grade} evidence of no trend: a Bayes factor of {factor(-log_factor)} to 1."
-    return (
-        f"Inconclusive: the Bayes factor for a trend is {factor(log_factor)}, so this record "
-        "cannot tell a trend from drifting noise."
-    )
 
 
 def summarise_analyse(result: xr.Dataset) -> Summary:
     level = f"{100 * settings_of(result)['level']:g}%"
     summary = (
-        _one(result.squeeze(), level)
+        _one(result.squeeze(result.verdict.dims), level)
         if result.verdict.size == 1 and result.verdict.values.all()
         else _many(result)
     )
-    summary.methods = METHODS.format(level=level) + summary.methods
+    summary.methods = (
+        comparison_methods(settings_of(result), result.model.values.tolist()) + summary.methods
+    )
     return summary
 
 
 def _one(result: xr.Dataset, level: str) -> Summary:
     row: dict[Any, Any] = {name: variable.values for name, variable in result.variables.items()}
-    best, rate = str(row["best_model"]), per_year(result)
-    shape = f"The most probable model is {MODELS[best].words} ({percent(row['probability'].max())})"
-    if best in ("hinge", "step"):
-        shape += f", in {with_interval(row, 'change_point', when)}"
-    swept = " to ".join(
-        map(factor, (row["swept_log_trend_factor"].min(), row["swept_log_trend_factor"].max()))
-    )
-    findings = [
-        f"{shape}.",
-        f"{_rate(row, rate)} Intervals are {level}.",
-        f"The verdict {'holds for every' if row['verdict_holds'] else 'changes with the'} prior "
-        f"scale from {row['scale'][0]:.2g} to {row['scale'][-1]:.2g}: Bayes factors of {swept}.",
-        f"The noise's memory, rho, is {with_interval(row, 'rho', lambda x: f'{x:.2f}')}. Assuming "
-        f"white noise would give a Bayes factor of {factor(row['white_noise_log_trend_factor'])}.",
-        _fit(row),
-    ]
-    if row["status"] == "exact fit":
-        del findings[-2]  # there is no noise to have a memory
+    rate, aside = per_decade(result), set_aside_values(result)
+    findings = [_shape(row, rate, units_of_change(result)), _rate(row, rate), _priors(row)]
+    if aside:
+        findings.insert(
+            0,
+            f"{aside} With every value kept, the verdict is '{row['kept_verdict']}', with a Bayes "
+            f"factor for a trend of {factor(row['kept_log_trend_factor'])}.",
+        )
+    if "rho" in row and row["status"] != "exact fit":
+        memory = with_interval(row, "rho", lambda x: f"{x:.2f}")
+        findings.append(
+            f"The noise's lag-one correlation is {memory}. Assuming white noise would give a "
+            f"Bayes factor of {factor(row['white_noise_log_trend_factor'])}."
+        )
+    findings.append(_fit(row))
     models = [
         [name, percent(p), factor(b)]
         for name, p, b in zip(
@@ -92,12 +69,12 @@ def _one(result: xr.Dataset, level: str) -> Summary:
     tests = [
         [
             "Least squares",
-            f"slope {with_interval(row, 'least_squares_slope')}",
+            f"slope {with_interval(row, 'least_squares_slope', tenfold)}",
             _p(row["least_squares_p_value"]),
         ],
         [
             "Mann-Kendall",
-            f"Sen's slope {figure(row['sen_slope'])}",
+            f"Sen's slope {tenfold(row['sen_slope'])}",
             _p(row["mann_kendall_p_value"]),
         ],
         ["Up-ticks", rises, f"P(p > 0.5) = {figure(row['upticks_prob_above'])}"],
@@ -111,7 +88,35 @@ def _one(result: xr.Dataset, level: str) -> Summary:
             f"Slopes are in {rate}.",
         ),
     ]
-    return Summary("Is there a trend?", _strength(float(row["log_trend_factor"])), findings, tables)
+    return Summary("Is there a trend?", headline(result, row, level), findings, tables)
+
+
+def _shape(row: dict[str, Any], rate: str, units: str) -> str:
+    best = str(row["best_model"])
+    words = MODELS[best].words if best in MODELS else best
+    shape = f"The most probable model is {words} ({percent(row['probability'].max())})"
+    if best in MODELS and MODELS[best].CHANGES:
+        shape += f", in {with_interval(row, 'change_point', when)}"
+    if best == "hinge" and "rate_before" in row:
+        before, after = (
+            with_interval(row, f"rate_{side}", tenfold) for side in ("before", "after")
+        )
+        return f"{shape}. Its rate is {before} {rate} before, and {after} after."
+    if best == "step" and "step_size" in row:
+        return f"{shape}. Its size is {with_interval(row, 'step_size')} {units}."
+    return f"{shape}."
+
+
+def _priors(row: dict[str, Any]) -> str:
+    swept = row["swept_log_trend_factor"]
+    found = (
+        f"The Bayes factor for a trend is {factor(swept.min())} to {factor(swept.max())} at prior "
+        f"scales from {row['scale'][0]:.2g} to {row['scale'][-1]:.2g}"
+    )
+    if "slower_noise_log_trend_factor" in row:
+        found += f", and {factor(row['slower_noise_log_trend_factor'])} in slower noise"
+    stands = "is the same under other priors" if row["verdict_holds"] else "depends on the prior"
+    return f"The verdict {stands}. {found}."
 
 
 def _p(value: Any) -> str:
@@ -123,7 +128,7 @@ def _rate(row: dict[str, Any], units: str) -> str:
     if row["current_rate_lower"] == row["current_rate_upper"] == 0:
         level = row["probability"][np.isin(row["model"], ("constant", "step"))].sum()
         return f"The rate now is most likely 0: the models that end flat have {percent(level)}."
-    shown = with_interval(row, "current_rate")
+    shown = with_interval(row, "current_rate", tenfold)
     return f"The rate now, averaged over the models, is {shown} {units}."
 
 
@@ -131,7 +136,7 @@ def _fit(row: dict[str, Any]) -> str:
     if row["status"] == "exact fit":
         return "A model fits exactly, so the Bayes factors are limited only by rounding."
     if row["fits"]:
-        return "Check of fit: no gross outlier or cycle."
+        return f"Check of fit: no {'further ' * bool(row.get('set_aside'))}outlier or cycle."
     outlier = row["outlier_p_value"] < row["cycle_p_value"]
     cause = (
         f"the value at {when(row['outlier_time'])} is an outlier"
@@ -145,13 +150,21 @@ def _fit(row: dict[str, Any]) -> str:
     )
 
 
+def _short(rate: Any) -> str:
+    return figure(10 * rate, 2)
+
+
+def _times(times: np.ndarray) -> np.ndarray:
+    return np.array(" ".join(when(time) for time in times if not np.isnan(time)), object)
+
+
 def _many(result: xr.Dataset) -> Summary:
-    verdict, rate = result.verdict, result.current_rate
+    verdict, (rate, rate_words) = result.verdict, headline_rate(result)
     count = {
         name: int((verdict == name).sum()) for name in ("trend", "inconclusive", "no trend", "")
     }
     flagged, analysed = verdict == "trend", verdict.size - count[""]
-    direction, findings = result.least_squares_slope, []
+    direction, findings = result.get("trend", result.least_squares_slope), []
     if analysed:
         findings.append(
             f"{tally(count['inconclusive'], 'is', 'are')} inconclusive, and "
@@ -163,14 +176,18 @@ def _many(result: xr.Dataset) -> Summary:
             f"Of those with a trend, {tally(rising, 'rises', 'rise')} overall and "
             f"{tally(falling, 'falls', 'fall')}. The expected share of false discoveries "
             f"among them is {percent(result.false_discovery_share)}.",
-            "The verdict holds at every prior scale for "
-            f"{int((flagged & result.verdict_holds).sum()):,} of them.",
         ]
     if analysed:
         findings.append(
             "Mann-Kendall, which ignores autocorrelation, flags "
             f"{int((result.mann_kendall_p_value < 0.05).sum()):,} at the 5% level. "
             f"{tally(((verdict != '') & ~result.fits).sum(), 'fails', 'fail')} the check of fit."
+        )
+    aside = result.get("set_aside", 0 * result.n) > 0
+    if aside.any():
+        findings.append(
+            f"{tally(aside.sum(), 'has', 'have')} gross outliers set aside; keeping them would "
+            f"change the verdict of {int((result.kept_verdict != verdict).sum()):,}."
         )
     if count[""]:
         reasons = zip(
@@ -180,26 +197,33 @@ def _many(result: xr.Dataset) -> Summary:
             f"Not analysed: {', '.join(f'{number:,} {reason}' for reason, number in reasons)}."
         )
     doubtful = (verdict != "") & (~result.fits | (result.status != "ok"))
+    marks = xr.where(doubtful, " (!)", "") + xr.where(flagged & ~result.verdict_holds, " (?)", "")
     changed = result.best_model.isin(["hinge", "step"])
     columns = {
         "n": (result.n.where(verdict != ""), figure),
         "verdict": (
-            verdict.where(verdict != "", result.status) + xr.where(doubtful, " (!)", ""),
+            verdict.where(verdict != "", result.status) + marks,
             str,
         ),
         "BF": (result.log_trend_factor, factor),
         "model": (result.best_model, str),
-        "change": (result.change_point.where(changed), when),
-        "rate now": (rate, lambda value: figure(value, 2)),
-        "Sen": (result.sen_slope, lambda value: figure(value, 2)),
-        "MK p": (result.mann_kendall_p_value, lambda value: figure(value, 1)),
+        "change": (result.get("change_point", np.nan * result.n).where(changed), when),
+        rate_words: (result[rate], _short),
+        "from": (result[f"{rate}_lower"], _short),
+        "to": (result[f"{rate}_upper"], _short),
     }
+    if aside.any():
+        named = result.set_aside_time.where(aside)
+        times = np.apply_along_axis(_times, -1, named.transpose(..., "outlier").values)
+        columns["set aside"] = (verdict.copy(data=times), str)
     order = np.argsort(-result.log_trend_factor.values.ravel(), kind="stable")
     table = row_table(
         "Series, by strength of evidence", columns, MAX_ROWS if verdict.ndim == 1 else 30, order
     )
     table.note = (
-        f"BF is the Bayes factor for a trend. Rates and Sen's slopes are in {per_year(result)}. "
+        f"BF is the Bayes factor for a trend. The {rate_words} and its interval are in "
+        f"{per_decade(result)}. "
+        + "(?) The verdict depends on the prior. " * bool((flagged & ~result.verdict_holds).any())
         + "(!) An outlier, a cycle or an exact fit: look at that series alone. "
         * bool(doubtful.any())
         + table.note
@@ -208,10 +232,13 @@ def _many(result: xr.Dataset) -> Summary:
         " The expected share of false discoveries is the mean posterior probability of no trend "
         "among the flagged series, with the share of trendless series estimated from the batch."
     )
-    headline = (
+    shaky = int((flagged & ~result.verdict_holds).sum())
+    first = (
         f"{count['trend']:,} of {analysed:,} series show{'s' * (count['trend'] == 1)} a trend, "
-        "with a Bayes factor above 3."
+        "with a Bayes factor above 3"
+        + f", but for {shaky:,} of them that does not hold under other priors" * bool(shaky)
+        + "."
         if analysed
         else "No series could be analysed."
     )
-    return Summary("Which series have a trend?", headline, findings, [table], methods)
+    return Summary("Which series have a trend?", first, findings, [table], methods)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.io.migration import stored_settings
+
 SWEEP_PREFIX = "sweep_"
 
 
@@ -31,7 +33,7 @@ class Summary:
 
 
 def settings_of(result: xr.Dataset) -> dict[str, Any]:
-    return json.loads(result.attrs["settings"])
+    return stored_settings(result.attrs)
 
 
 def sweep_part(result: xr.Dataset) -> xr.Dataset | None:
@@ -177,9 +179,36 @@ def row_table(
     )
 
 
-def per_year(result: xr.Dataset) -> str:
+def units_of_change(result: xr.Dataset) -> str:
     units = result.attrs.get("units", "units")
-    return f"{'days' if units == 'day of year' else units} a year"
+    return "days" if units == "day of year" else units
+
+
+def per_year(result: xr.Dataset) -> str:
+    return f"{units_of_change(result)} a year"
+
+
+def per_decade(result: xr.Dataset) -> str:
+    return f"{units_of_change(result)} a decade"
+
+
+def tenfold(rate: Any) -> str:
+    """A rate a year, as one a decade."""
+    return figure(10 * rate + 0.0, 3)
+
+
+def headline_rate(result: xr.Dataset) -> tuple[str, str]:
+    """The variable and its words. Results of 0.1.0 have only the rate now."""
+    return ("trend", "trend") if "trend" in result else ("current_rate", "rate now")
+
+
+def set_aside_values(result: xr.Dataset) -> str:
+    """One series' outliers by name, or nothing."""
+    if not (count := int(result.get("set_aside", 0))):
+        return ""
+    times, values = (result[f"set_aside_{name}"].values.ravel() for name in ("time", "value"))
+    named = ", ".join(f"{figure(values[k], 5)} in {when(times[k])}" for k in range(count))
+    return f"Set aside as {'a gross outlier' if count == 1 else 'gross outliers'}: {named}."
 
 
 def reading(result: xr.Dataset) -> str:
@@ -216,7 +245,7 @@ def two_places(value: Any) -> str:
 
 
 def analysed(result: xr.Dataset) -> xr.DataArray:
-    return ~result.status.isin(["empty", "too short", "constant"])
+    return ~result.status.isin(["empty", "too short", "constant", "noise undefined"])
 
 
 def with_status(columns: dict, result: xr.Dataset) -> dict:

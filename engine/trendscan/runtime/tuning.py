@@ -18,6 +18,7 @@ MAX_CROSSED = 64  # series and settings of a zip that are crossed, which is chea
 
 # Regression.
 NODE_FLOATS = 2**21  # that one series holds at once; further nodes are worked through in turn
+WHOLE_RULE_NODES = 512  # beyond which finding the nodes that matter is quicker than using them all
 SLOPE_ROWS = 1024  # whose likelihoods, of 4,096 cells each, are on the host at once
 KEPT_MASSES = 2**24  # of priors on rate grids, which many series share
 LISTED_PAIRS = 2**22  # of one series, up to which selecting Sen's median beats searching for it

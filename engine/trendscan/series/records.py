@@ -23,29 +23,32 @@ class Layout(NamedTuple):
     length: int
     spacing: int
 
-    def rule(self, given: Noise) -> Nodes:
+    @property
+    def node_count(self) -> int:
+        return noise.node_count(int(self.counts.max()), self.spacing)
+
+    def rule(self, given: Noise, node_count: int | None = None) -> Nodes:
         """The noise's nodes [setting or 1, node]. Its parameters are arrays [setting or 1, 1]."""
         if (longest := int(self.counts.max())) > given.LONGEST:
             raise InputError(
                 f"y has {longest:,} values, and {type(given).__name__} noise takes up to "
                 f"{given.LONGEST:,}; choose another noise, or average y into longer periods."
             )
-        nodes = given.nodes(noise.node_count(longest, self.spacing), self.spacing)
+        nodes = given.nodes(node_count or self.node_count, self.spacing)
         count = max(np.shape(leaf)[-1] for leaf in jax.tree.leaves(nodes))
         return jax.tree.map(lambda a: np.atleast_2d(a) + np.zeros(count), nodes)
 
-    def nodes(self, given: Noise, floats: int, fewest: int = 1) -> Nodes:
-        """The `rule` as [1, setting or 1, turn, node], where a model needs `floats` for each."""
-        nodes = self.rule(given)
-        count = max(nodes.log_weight.shape[1], fewest)
-        width = max(1, tuning.NODE_FLOATS // max(floats, given.floats(self.length)))
+    def in_turns(self, nodes: Nodes, floats: int, fewest: int = 1) -> Nodes:
+        """[series or 1, setting or 1, turn, node], where a model needs `floats` for each node."""
+        count = max(nodes.log_weight.shape[-1], fewest)
+        width = max(1, tuning.NODE_FLOATS // max(floats, nodes.noise.floats(self.length)))
         width = count if count <= width else 2 ** int(math.log2(width))
         total = -(-count // width) * width
         padded = Nodes(
             jax.tree.map(lambda a: pad(a, total), nodes.noise),
             pad(np.asarray(nodes.log_weight), total, noise.NEGLIGIBLE),
         )
-        return jax.tree.map(lambda a: a.reshape(1, len(a), -1, width), padded)
+        return jax.tree.map(lambda a: a.reshape(*(1, *a.shape)[-3:-1], -1, width), padded)
 
     def footprint(self, nodes: Nodes, floats: int) -> int:
         """For one series. Those with their own times each hold the noise's arrays too."""

@@ -104,6 +104,10 @@ class Rows(ABC):
     def reach(self) -> np.ndarray:
         """About how far their values lie from their middle."""
 
+    def known(self) -> Records | None:
+        """The records themselves, if the host has their values."""
+        return None
+
     def blocks(self, floats: int, runtime: Runtime) -> Iterator[range]:
         """As many at a time as may each send so many floats back to the host."""
         step = max(1, tuning.RETURNED_FLOATS // floats)

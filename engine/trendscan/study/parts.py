@@ -7,14 +7,18 @@ import numpy as np
 
 from trendscan.errors import InputError
 from trendscan.marginal.noise import Noise
-from trendscan.marginal.trend import TrendModel
+from trendscan.marginal.trend import AUTO, TrendModel
 from trendscan.models.noise.ar1 import AR1
+from trendscan.models.noise.arma import ARMA
 from trendscan.models.trends import MODELS
-from trendscan.spec import PERSISTENCE, choice, sweepable
+from trendscan.spec import PERSISTENCE, Domain, choice, sweepable
 from trendscan.sweeps import Axis, Family, Sweep, cross
 
-DEFAULT_MODELS = ("constant", "linear", "hinge", "step")
-DEFAULT_NOISE = AR1()
+DEFAULT_MODELS = ("constant", "linear", "hinge", "step", "smooth")
+DEFAULT_NOISE = ARMA()
+SEGMENT = Domain(
+    "a whole number of values, 2 or more", lambda x: (x >= 2) & (x < 1e7) & (x == x.round())
+)
 Noises = Noise | Mapping[str, Noise] | None
 Models = Any  # a name or a `TrendModel`, or several
 
@@ -49,7 +53,15 @@ def with_arguments(models: tuple[TrendModel, ...], given: dict[str, Any]) -> tup
     )
 
 
-def with_stated_noise(settings: dict[str, Any]) -> dict[str, Any]:
+def checked_segments(min_segment: Any) -> Any:
+    """A sweepable `min_segment`."""
+    automatic = min_segment is None or (isinstance(min_segment, str) and min_segment == "auto")
+    return AUTO if automatic else sweepable("min_segment", min_segment, SEGMENT)
+
+
+def with_stated_defaults(settings: dict[str, Any]) -> dict[str, Any]:
+    if settings.get("min_segment", 0) is None:
+        settings = settings | {"min_segment": "auto"}
     unstated = settings.get("noise") is None and settings.get("rho") is None
     return settings | {"noise": DEFAULT_NOISE} if unstated else settings
 
@@ -65,6 +77,10 @@ class NoiseSweep:
         self.family = Family.of("noise", DEFAULT_NOISE if noise is None else noise, Noise, "")
         self.axis, self.is_dict = self.family.axis, isinstance(noise, Mapping)
 
+    @property
+    def inferred(self) -> bool:
+        return all(noise.free() for noise, _ in self.family.members)
+
     def crossed_with(self, others: Axis) -> Iterator[tuple[Noise, Axis]]:
         """Each noise with parameters [setting or 1, 1], and its run of `cross(axis, others)`."""
         for noise, sweep in self.family.members:
@@ -79,10 +95,17 @@ class NoiseSweep:
                 yield noise.replaced(**{n: a[place, None, None] for n, a in sweep.values.items()})
 
 
-def unswept_with_changes(call: str, models: Models, noise: Noises) -> tuple[str, ...]:
+def unswept_with_changes(
+    call: str, models: Models, noise: Noises, min_segment: Any
+) -> tuple[str, ...]:
     """For a call that gives one answer a series: `compare`'s extra for any change points."""
     chosen = chosen_models(models)
-    if dims := Sweep.of(model_arguments(chosen)).axis.dims + NoiseSweep(noise).axis.dims:
+    if (
+        dims := Sweep.of(
+            model_arguments(chosen) | {"min_segment": checked_segments(min_segment)}
+        ).axis.dims
+        + NoiseSweep(noise).axis.dims
+    ):
         raise InputError(
             f"{call} takes no sweep, and {dims[0]} is one; use compare or sensitivity."
         )

@@ -18,6 +18,12 @@ from trendscan.workflows.inputs import Input
 
 EXAMPLE_TREND: dict[str, Any] = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
 FEWEST_VALUES, MORE_LENGTHS = 10, 140
+YEARS_AHEAD = 30
+
+
+def forecast_end(y: xr.DataArray, frequency: str) -> float:
+    times = Batch(y, frequency).times
+    return float(times.values[-1] + max(YEARS_AHEAD, times.step))
 
 
 def default_walks(y: xr.DataArray, likelihood: Any) -> RandomWalk:

@@ -93,6 +93,8 @@ class Reader:
         self, node: ast.expr, argument: str, wants_kind: bool = False, recorded: Any = None
     ) -> Any:
         match node:
+            case ast.Name(id="any") | ast.Constant(value="any") if recorded:
+                return recorded  # the models that it stood for
             case ast.Constant(value=bool() | str() | None as value):
                 return value
             case ast.Constant(value=int() | float() as value):

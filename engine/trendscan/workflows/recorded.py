@@ -1,7 +1,8 @@
 """The settings that a result recorded, as arguments again."""
 
-import json
 from typing import Any
+
+from trendscan.io.migration import stored_settings
 
 NAMESPACES = {
     "prior": "priors",
@@ -15,6 +16,6 @@ NAMESPACES = {
 
 
 def recorded_settings(attrs: dict[str, Any]) -> dict[str, Any]:
-    settings = json.loads(attrs["settings"])
+    settings = stored_settings(attrs)
     settings["analysis"] = settings.pop("of", None)
     return settings | ({} if attrs["seed"] == "none" else {"seed": attrs["seed"]})

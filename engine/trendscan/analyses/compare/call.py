@@ -20,11 +20,13 @@ def compare(
     extras: str | Sequence[str] = (),
     *,
     noise: Noises = None,
+    min_segment: Any = None,
+    outliers: str = "aside",
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
 ) -> xr.Dataset:
-    """Compare trend models in AR(1) noise (after Dose and Menzel 2004).
+    """Compare trend models in noise with memory (after Dose and Menzel 2004).
 
     The level has a flat prior, the variance 1/variance, and the other coefficients the
     Zellner-Siow prior. Change points are equally likely, and so are the models. The answer does
@@ -32,29 +34,37 @@ def compare(
 
     Args:
         y: One series or a batch.
-        models: Any of "constant", "linear", "hinge" and "step"; and, for up to 1,000 values,
-            "hinge2" and "step2", which have two change points. Or a `TrendModel` of your own.
-        rho: The noise's correlation across the median gap. By default it is integrated out
-            over Uniform(0, 1). A list is a sweep.
+        models: Any of "constant", "linear", "hinge", "step" and "smooth"; for up to 1,000 values,
+            "hinge2" and "step2", which have two change points; or a `TrendModel` of your own.
+        rho: Stands for `noise=AR1(rho)`.
         scale: The prior's scale for effects, in noise sd per sd of the column. A list is a sweep.
-        extras: Any of "change_point", "rho", and the model-averaged "fit" and "rate".
-        noise: From `ts.noise`, in place of `rho`. Its lists are sweeps; a dict compares noises.
+        extras: Any of "trend" (the whole record's linear rate), "change_point", "change_size" (a
+            hinge's two rates and a step's size), "rho", and the model-averaged "fit" and "rate".
+        noise: From `ts.noise`; by default `ARMA()`. Its lists are sweeps; a dict compares noises.
+        min_segment: The fewest values between changes. By default a tenth of the record, and at
+            least 5 where there is room. A list is a sweep.
+        outliers: "aside" leaves out up to three gross outliers, and "keep" none.
         level: The probability inside intervals and bands.
         frequency: "annual" averages finer dates into years; "native" keeps them, and removes
             the seasonal cycle.
         **options: See `RunOptions`.
 
     Returns:
-        `log_bayes_factor` (against the constant model) and `probability` over `model`, and
-        `status`.
+        `log_bayes_factor` (against the constant model) and `probability` over `model`; `status`;
+        and the number of values `set_aside`, with each `set_aside_time` and `set_aside_value`.
 
     Example:
         >>> import trendscan as ts
         >>> result = compare(ts.load("nile"), extras="change_point").sel(model="step")
-        >>> round(float(result.log_bayes_factor), 2), int(result.change_point)
-        (7.46, 1899)
+        >>> round(float(result.log_bayes_factor), 1), int(result.change_point)
+        (6.0, 1899)
     """
     settings = {"models": models, "noise": noise, "rho": rho, "scale": scale, "extras": extras}
-    settings |= {"level": level, "frequency": frequency}
+    settings |= {
+        "min_segment": min_segment,
+        "outliers": outliers,
+        "level": level,
+        "frequency": frequency,
+    }
     study, settings = opened("compare", Comparison, y, settings, options)
     return run_in_parts(study, Comparison, settings)

@@ -9,22 +9,22 @@ import jax
 import numpy as np
 
 from trendscan.analyses.compare.conclusion import TrendFactor
-from trendscan.analyses.compare.rho_posterior import RHO_GRID, rho_summaries
+from trendscan.analyses.compare.extras import CHANGE_NAMES, DTYPES, Extras
+from trendscan.analyses.slope.curves import rate_curves
 from trendscan.errors import InputError
-from trendscan.marginal import comparison, mixture, zellner
+from trendscan.marginal import bands, comparison, mixture, zellner
 from trendscan.marginal.comparison import Hypotheses
-from trendscan.marginal.noise import Noise
-from trendscan.marginal.slope import slope_curves
-from trendscan.marginal.student import student_table
+from trendscan.marginal.noise import Nodes, Noise
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
-from trendscan.runtime.job import Arrays, Job, pad, padded_length, per_case, side_by_side
+from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.runtime.tuning import MANY_SERIES
+from trendscan.runtime.tuning import WHOLE_RULE_NODES
 from trendscan.series.records import Layout, Records, over_records, records_of
+from trendscan.series.refinement import relevant_nodes
 from trendscan.series.status import fit_status
 from trendscan.series.time_axis import TimeAxis
-from trendscan.spec import Domain, choices, interval_ends, sweepable
+from trendscan.spec import Domain, sweepable
 from trendscan.study import parts
 from trendscan.study.analysis import (
     DECADES,
@@ -37,25 +37,24 @@ from trendscan.study.analysis import (
     two_sided,
 )
 from trendscan.study.masses import require_proper
-from trendscan.study.plan import ENDS, Plan
+from trendscan.study.outliers import with_screening
+from trendscan.study.plan import Plan
 from trendscan.sweeps import Axis, Sweep, cross, positions
 
-EXTRAS = ("change_point", "fit", "rate", "rho")
-CHANGE_NAMES = ("change_point", "second_change_point")
 MAX_TWO_CHANGES = 1000
 G_QUANTILES = 200
 SCALE = Domain("a number from 0.001 to 1000", lambda x: (x >= 1e-3) & (x <= 1e3))
 
 
 class Comparison(Analysis):
-    """Besides `compare`'s arguments:
+    """Besides `compare`'s arguments, and `forecast`'s `threshold`:
 
     Args:
         at: The times of the bands, by default the data's. Later ones make a forecast.
         like: A noise to whose number of nodes these are padded, so as to share its program.
     """
 
-    SETTINGS: ClassVar = ("models", "noise", "rho", "scale")
+    SETTINGS: ClassVar = ("models", "noise", "rho", "scale", "min_segment", "outliers")
 
     def __init__(
         self,
@@ -67,38 +66,33 @@ class Comparison(Analysis):
         extras: Any = (),
         level: float = 0.95,
         noise: parts.Noises = None,
+        min_segment: Any = None,
+        outliers: str = "aside",
+        threshold: Any = None,
         powers: Powers = PLAIN,
         at: np.ndarray | None = None,
         like: Noise | None = None,
     ) -> None:
-        self.time, self.runtime, self.like = times.values, runtime, like
-        self.powers, self.levels = (float(powers[0]), float(powers[1])), interval_ends(level)
+        self.time, self.runtime, self.like, self.outliers = times.values, runtime, like, outliers
+        self.powers = (float(powers[0]), float(powers[1]))
         self.models, self.noises = parts.chosen_models(models), parts.NoiseSweep(noise, rho)
         self.scored = parts.in_fixed_order(self.models)
-        self.extras = choices("extras", extras, EXTRAS)
-        self.changes = max(model.CHANGES for model in self.models)
-        self.at = self.time if at is None else at
-        self.curves: tuple[str, ...] = tuple(
-            name for name in ("fit", "rate") if name in self.extras
-        )
-        self.curves = ("forecast",) if self.at[0] > self.time[-1] else self.curves
-        swept = parts.model_arguments(self.scored)
-        self.sweep = Sweep.of({"scale": sweepable("scale", scale, SCALE)} | swept)
+        self.extras = Extras(extras, self.scored, self.time, at, level, threshold)
+        segments = parts.checked_segments(min_segment)
+        swept = {"scale": sweepable("scale", scale, SCALE), "min_segment": segments}
+        self.sweep = Sweep.of(swept | parts.model_arguments(self.scored))
         self.axis = cross(self.noises.axis, self.sweep.axis)
-        if "rho" in self.extras and not all(one.free() for one, _ in self.noises.family.members):
+        self.shortest = max(model.shortest(int(np.max(segments))) for model in self.models)
+        if "rho" in self.extras.names and not self.noises.inferred:
             raise InputError("extras has 'rho', but the noise is given; leave rho out to infer it.")
-        if "change_point" in self.extras and not self.changes:
-            raise InputError(
-                "extras has 'change_point', but no model has one; add 'hinge' or 'step'."
-            )
-        if self.curves and self.powers != PLAIN:
-            raise InputError(f"powers are {powers}, but 'fit' and 'rate' take none; drop either.")
+        if (self.extras.curves or self.extras.wanted) and self.powers != PLAIN:
+            raise InputError(f"powers are {powers}, but curves and rates take none; drop either.")
         self.column_counts = {model.column_count() for model in self.models}
         require_proper(powers[0], max(self.column_counts) / (max(self.column_counts) + 1))
 
     @classmethod
     def completed(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return parts.with_stated_noise(super().completed(settings))
+        return parts.with_stated_defaults(super().completed(settings))
 
     @staticmethod
     def default_sweep(times: TimeAxis, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
@@ -112,22 +106,12 @@ class Comparison(Analysis):
         }
         if self.noises.is_dict:
             outputs["noise_probability"] = (sweep,)
-        if self.curves:
-            times = Axis.over("time", self.at)
-            outputs |= {curve + end: (sweep, times) for curve in self.curves for end in ENDS}
-        if "change_point" in self.extras:
-            times = Axis.over("change_point_grid", self.time)
-            for name in CHANGE_NAMES[: self.changes]:
-                outputs |= {name + end: (sweep, models) for end in ENDS}
-                outputs[f"{name}_posterior"] = (sweep, models, times)
-        if "rho" in self.extras:
-            outputs |= dict.fromkeys(("rho_mean", "rho_lower", "rho_upper"), (sweep,))
-            outputs["rho_posterior"] = (sweep, Axis.over("rho_grid", RHO_GRID))
-        dtypes: dict[str, type] = {name + end: np.float64 for name in CHANGE_NAMES for end in ENDS}
-        shortest = max(model.shortest() for model in self.models)
-        return Plan(outputs, self.compute, shortest, dtypes=dtypes)
+        outputs |= self.extras.outputs(sweep, models)
+        plan = Plan(outputs, self.compute, self.shortest, dtypes=DTYPES)
+        return with_screening(plan, self.outliers, self.time, self.runtime)
 
     def compute(self, values: np.ndarray) -> Arrays:
+        """On the values as they are: `plan` sets the outliers aside."""
         each = [
             over_records(self.time, values, partial(self._on_records, *member))
             for member in self.noises.crossed_with(self.sweep.axis)
@@ -148,9 +132,9 @@ class Comparison(Analysis):
                 found[name] = found[name][:, :, order]
         return found | {"status": fit_status(found["exact"], found["log_null"])}
 
-    def hypotheses(self, noise: Noise, axis: Axis, layout: Layout) -> tuple[Hypotheses, int]:
+    def hypotheses(self, nodes: Nodes, axis: Axis, layout: Layout) -> tuple[Hypotheses, int]:
         """As [series or 1, setting or 1, ...], and the footprint of scoring one series."""
-        if self.changes == 2 and layout.counts.max() > MAX_TWO_CHANGES:
+        if self.extras.changes == 2 and layout.counts.max() > MAX_TWO_CHANGES:
             raise InputError(
                 f"y has {layout.counts.max():,} values, and models with two change points take up "
                 f"to {MAX_TWO_CHANGES:,}; drop them, or average y into longer periods."
@@ -160,7 +144,8 @@ class Comparison(Analysis):
             32 * floats, "one series under these models", "average y into longer periods."
         )
         fewest = layout.rule(self.like).log_weight.shape[1] if self.like else 1
-        nodes, given = layout.nodes(noise, floats, fewest), self.sweep.along(axis)
+        fewest = fewest if fewest <= WHOLE_RULE_NODES else 1
+        nodes, given = layout.in_turns(nodes, floats, fewest), self.sweep.along(axis)
         models = parts.with_arguments(self.scored, {name: a[None] for name, a in given.items()})
         counts, which = np.unique(layout.counts, return_inverse=True)
         factors = {
@@ -170,80 +155,69 @@ class Comparison(Analysis):
             )
             for columns in self.column_counts - {0}
         }
-        power = np.full((1, 1), self.powers[1])
-        hypotheses = Hypotheses(models, nodes, factors, given["scale"][None], power)
+        power, segments = np.full((1, 1), self.powers[1]), given["min_segment"]
+        segments = segments if np.ptp(segments) else segments[:1]
+        hypotheses = Hypotheses(models, nodes, factors, given["scale"][None], power, segments[None])
         return hypotheses, layout.footprint(nodes, floats)
 
+    def _nodes(self, noise: Noise, axis: Axis, records: Records) -> Nodes:
+        def terms_at(nodes: Nodes) -> np.ndarray:
+            hypotheses, footprint = self.hypotheses(nodes, axis, records.layout)
+            inputs = {"record": records.input, "hypotheses": per_case(hypotheses)}
+            axes = {"series": records.size, "setting": axis.size}
+            terms = run(Job(comparison.node_terms, axes, inputs, {}, footprint), self.runtime)[
+                "terms"
+            ]
+            return terms.reshape(records.size, -1, terms.shape[-1])
+
+        return relevant_nodes(records.layout, noise, terms_at)
+
     def _on_records(self, noise: Noise, axis: Axis, records: Records) -> Arrays:
-        hypotheses, footprint = self.hypotheses(noise, axis, records.layout)
-        inputs = {"record": records.input, "hypotheses": per_case(hypotheses)}
+        nodes = self._nodes(noise, axis, records)
+        hypotheses, footprint = self.hypotheses(nodes, axis, records.layout)
+        inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(hypotheses)}
         axes = {"series": records.size, "setting": axis.size}
-        if not (self.extras or self.curves):
+        if not (self.extras.names or self.extras.curves):
             return run(Job(comparison.compare_models, axes, inputs, {}, footprint), self.runtime)
-        at = pad(self.at, padded_length(len(self.at), MANY_SERIES) if len(self.at) > 1 else 1)
         # A few more terms cost nothing here, and let most scales and lengths share one program.
         factors = hypotheses.factors
         terms = max([zellner.TERM_COUNTS[1], *(f.series.shape[-1] for f in factors.values())])
         factors = {
             k: f._replace(series=pad(np.asarray(f.series), terms, 0)) for k, f in factors.items()
         }
-        table = None
-        if self.curves:
-            table = np.array([student_table(n - 1) for n in records.layout.counts.tolist()])[
-                :, None
-            ]
-            footprint += 3 * mixture.COMPONENTS * mixture.G_NODES
-        described: dict[str, Any] = {
-            "hypotheses": per_case(hypotheses._replace(factors=factors)),
-            "table": per_case(table),
-            "at": per_case((at - records.record.origin[:, None])[:, None]),
-            "levels": self.levels,
-        }
-        static, widest = {"curves": self.curves}, {"setting": 1}
-        job = Job(mixture.describe_models, axes, inputs | described, static, footprint, widest)
-        return self._described(run(job, self.runtime), noise, records)
-
-    def _described(self, raw: Arrays, noise: Noise, records: Records) -> Arrays:
+        inputs["hypotheses"] = per_case(hypotheses._replace(factors=factors))
+        inputs |= {"asked": per_case(self.extras.asked(records)), "levels": self.extras.levels}
+        if self.extras.curves or self.extras.effects:
+            footprint += mixture.COMPONENTS * mixture.G_NODES
+        static, widest = (
+            {"curves": self.extras.curves, "wanted": self.extras.wanted},
+            {"setting": 1},
+        )
+        raw = run(Job(bands.describe_models, axes, inputs, static, footprint, widest), self.runtime)
         found = {name: raw[name] for name in ("log_bayes_factor", "log_null", "exact")}
-        level, unit = (a[:, None, None, None] for a in (records.record.level, records.record.unit))
-        for number, curve in enumerate(self.curves):
-            bands = raw["bands"][:, :, number, : len(self.at)] * unit + level * (curve != "rate")
-            found |= {curve + end: bands[..., n] for n, end in enumerate(ENDS)}
-        if "rho" in self.extras:
-            rule = records.layout.rule(noise)
-            found |= rho_summaries(raw["log_nodes"], raw["lag_one"], rule, self.levels)
-        if "change_point" in self.extras:
-            for which, name in enumerate(CHANGE_NAMES[: self.changes]):
-                found |= self._change_point(name, raw["change_points"][:, :, :, which], records)
-        return found
+        return found | self.extras.described(raw, nodes, records)
 
-    def _change_point(self, name: str, compact: np.ndarray, records: Records) -> Arrays:
-        mass = np.zeros((*compact.shape[:-1], len(self.time) + 1), compact.dtype)
-        real = np.arange(records.layout.length) < records.layout.counts[:, None]
-        columns = np.where(real, records.columns, len(self.time))[:, None, None]
-        np.put_along_axis(mass, columns, compact, -1)
-        mass = mass[..., :-1]
-        cumulative = mass.cumsum(-1)
-        cells = [mass.argmax(-1), *((cumulative >= level).argmax(-1) for level in self.levels)]
-        absent = cumulative[..., -1] == 0
-        times = {
-            name + end: np.where(absent, np.nan, self.time[cell])
-            for end, cell in zip(ENDS, cells, strict=True)
-        }
-        return times | {f"{name}_posterior": mass}
-
-    def conclusions(self, layout: Layout, one_step: bool = False) -> Iterator[TrendFactor]:
-        """One for each noise. `one_step` says that the layout's records all have the same step."""
-        names = {model.name for model in self.scored}
-        if names == {"constant"}:
+    def require_a_trend(self) -> None:
+        if all(model.name == "constant" for model in self.models):
             raise InputError("models holds only 'constant'; add a model with a trend.")
-        for member in self.noises.crossed_with(self.sweep.axis):
-            hypotheses, footprint = self.hypotheses(*member, layout)
+
+    def conclusions(
+        self, layout: Layout, one_step: bool = False, records: Records | None = None
+    ) -> Iterator[TrendFactor]:
+        """One for each noise. `one_step` says that the layout's records all have the same step.
+
+        Where the `records` are known, only the nodes that matter to them are used.
+        """
+        names = {model.name for model in self.scored}
+        self.require_a_trend()
+        for noise, axis in self.noises.crossed_with(self.sweep.axis):
+            nodes = self._nodes(noise, axis, records) if records else layout.rule(noise)
+            hypotheses, footprint = self.hypotheses(nodes, axis, layout)
             one_turn = hypotheses.nodes.log_weight.shape[2] == 1
             yield TrendFactor(hypotheses, one_step and one_turn and names == {"linear"}, footprint)
 
     def cases(self, rows: Rows) -> Iterator[Case]:
-        conclusions = list(self.conclusions(rows.records.layout))
+        conclusions = list(self.conclusions(rows.records.layout, records=rows.known()))
         runs = np.split(np.arange(self.axis.size), len(conclusions))
         for conclusion, settings in zip(conclusions, runs, strict=True):
             cut = conclusion.replaced(hypotheses=per_case(conclusion.hypotheses))
@@ -256,13 +230,7 @@ class Comparison(Analysis):
         ((_, records),) = records_of(self.time, values[None])
         layout, ratios = records.layout, []
         for noise, axis in self.noises.crossed_with(Axis()):
-            nodes = layout.nodes(noise, layout.length)
-            inputs = {"record": records.input, "nodes": per_case(nodes), "power": 1.0}
-            axes, footprint = (
-                {"series": 1, "setting": axis.size},
-                layout.footprint(nodes, layout.length),
-            )
-            curves = run(Job(slope_curves, axes, inputs, {}, footprint), self.runtime)
+            curves = rate_curves(noise, axis.size, records, self.runtime)
             likeliest = (0, np.arange(axis.size), curves["log_height"][0].argmax(1))
             ratios.append(np.abs(curves["estimate"] / curves["width"])[likeliest])
         count, scales = layout.counts[0], self.sweep.along(self.axis)["scale"]

@@ -42,7 +42,7 @@ class TrendFactor(Conclusion):
         return jnp.asarray(log_trend_factor(found, self.hypotheses.models))
 
     def at_length(self, number: Array) -> Conclusion:
-        factors = jax.tree.map(lambda a: a[number][None], self.hypotheses.factors)
+        factors = jax.tree.map(lambda a: a[jnp.atleast_1d(number)], self.hypotheses.factors)
         return self.replaced(hypotheses=self.hypotheses._replace(factors=factors))
 
     def at_lengths(self, values: Array, prefixes: Prefixes, truth: dict[str, Array]) -> Array:

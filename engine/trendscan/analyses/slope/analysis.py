@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from trendscan.analyses.slope.curves import rate_curves, rate_nodes
 from trendscan.errors import InputError
 from trendscan.grid.cells import Cells, cells_around
 from trendscan.grid.posterior import summarise_pairs, weigh_priors
@@ -18,7 +19,7 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.models.trends import MODELS
 from trendscan.runtime import tuning
 from trendscan.runtime.execute import run
-from trendscan.runtime.job import Along, Arrays, Cut, Job, assembled, per_case
+from trendscan.runtime.job import Along, Arrays, Cut, Job, assembled
 from trendscan.runtime.options import Runtime
 from trendscan.series.records import Records, over_records, records_of
 from trendscan.series.status import fit_status
@@ -39,7 +40,8 @@ from trendscan.study.analysis import (
     two_sided,
 )
 from trendscan.study.masses import log_mass_within, log_masses, tempered
-from trendscan.study.parts import Noises, NoiseSweep, with_stated_noise
+from trendscan.study.outliers import with_screening
+from trendscan.study.parts import Noises, NoiseSweep, with_stated_defaults
 from trendscan.study.plan import Plan
 from trendscan.sweeps import Axis, Family, cross, positions
 
@@ -71,7 +73,7 @@ class RateFactor(Conclusion):
 class Slope(Analysis):
     """`display` gives the posterior's cells where `grid` does not."""
 
-    SETTINGS: ClassVar = ("prior", "grid", "noise", "rho")
+    SETTINGS: ClassVar = ("prior", "grid", "noise", "rho", "outliers")
 
     def __init__(
         self,
@@ -83,6 +85,7 @@ class Slope(Analysis):
         extras: Any = (),
         level: float = 0.95,
         noise: Noises = None,
+        outliers: str = "aside",
         powers: Powers = PLAIN,
         display: Cells | None = None,
     ) -> None:
@@ -92,7 +95,7 @@ class Slope(Analysis):
         self.standardised = prior is None
         prior = Cauchy(0, DEFAULT_SCALE) if self.standardised else prior
         self.priors = Family.of("prior", prior, Prior)
-        self.noises = NoiseSweep(noise, rho)
+        self.noises, self.outliers = NoiseSweep(noise, rho), outliers
         self.axis = cross(self.priors.axis, self.noises.axis)
         self.pairs = positions(self.noises.axis, self.axis), positions(self.priors.axis, self.axis)
         self.extras = choices("extras", extras, EXTRAS)
@@ -109,11 +112,12 @@ class Slope(Analysis):
         outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(names, (self.axis,))
         if "posterior" in self.extras and self.display:
             outputs["slope_posterior"] = (self.axis, Axis.over("slope_grid", self.display.points))
-        return Plan(outputs, self.compute, MODELS["linear"].shortest())
+        plan = Plan(outputs, self.compute, MODELS["linear"].shortest())
+        return with_screening(plan, self.outliers, self.time, self.runtime)
 
     @classmethod
     def completed(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return with_stated_noise(super().completed(settings))
+        return with_stated_defaults(super().completed(settings))
 
     @staticmethod
     def default_sweep(times: TimeAxis, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
@@ -139,13 +143,7 @@ class Slope(Analysis):
     def likelihoods(self, noise: Noise, records: Records) -> Iterator[tuple]:
         """For each shared grid: (rows, cells, log-likelihood, rate per grid unit, status)."""
         record, layout = records.record, records.layout
-        nodes = layout.nodes(noise, layout.length)
-        inputs = {"record": records.input, "nodes": per_case(nodes), "power": self.powers[1]}
-        axes, footprint = (
-            {"series": records.size, "setting": 1},
-            layout.footprint(nodes, layout.length),
-        )
-        curves = run(Job(slope_curves, axes, inputs, {}, footprint), self.runtime)
+        curves = rate_curves(noise, 1, records, self.runtime, self.powers[1])
         curves = {name: found[:, 0] for name, found in curves.items()}
         status = fit_status(curves.pop("exact")[:, None], curves["log_height"])
         counts, unit = np.broadcast_to(layout.counts, records.size), np.ones(records.size)
@@ -175,12 +173,15 @@ class Slope(Analysis):
 
     def cases(self, rows: Rows) -> Iterator[Case]:
         """Each row picks its grid from its curves, so those come back to the host first."""
-        layout = rows.records.layout
+        layout, known = rows.records.layout, rows.known()
         for place, noise in enumerate(self.noises.each()):
-            nodes, settings = (
-                layout.nodes(noise, layout.length),
-                np.flatnonzero(self.pairs[0] == place),
+            nodes = (
+                rate_nodes(noise, known, self.runtime, self.powers[1])
+                if known
+                else layout.rule(noise)
             )
+            nodes = layout.in_turns(nodes, layout.length)
+            settings = np.flatnonzero(self.pairs[0] == place)
             for numbers in rows.blocks(3 * nodes.log_weight.size, self.runtime):
                 inputs = {"data": rows.data(numbers), "nodes": nodes, "power": self.powers[1]}
                 job = Job(

@@ -26,6 +26,7 @@ def slope(
     extras: str | Sequence[str] = (),
     *,
     noise: Noises = None,
+    outliers: str = "aside",
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
@@ -44,6 +45,7 @@ def slope(
         rho: As in `compare`.
         extras: "interval", and "posterior" (on `grid`, or on 401 even cells that cover it).
         noise: As in `compare`.
+        outliers: As in `compare`.
         level: The probability inside the interval.
         frequency: As in `compare`.
         **options: See `RunOptions`.
@@ -59,7 +61,7 @@ def slope(
         array([-1.6, -2.7])
     """
     settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
-    settings |= {"noise": noise, "frequency": frequency}
+    settings |= {"noise": noise, "outliers": outliers, "frequency": frequency}
     study, settings = opened("slope", Slope, y, settings, options)
     analysis = partial(Slope)
     if "posterior" in choices("extras", extras, EXTRAS) and grid is None:

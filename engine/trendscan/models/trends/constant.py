@@ -19,5 +19,5 @@ class Constant(TrendModel):
     def floats(self, length: int) -> int:
         return length
 
-    def candidates(self, regression: Regression) -> Candidates:
+    def candidates(self, regression: Regression, min_segment: Numbers | int) -> Candidates:
         return Candidates(regression.level, jnp.ones(1, bool))

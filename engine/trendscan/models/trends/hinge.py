@@ -27,6 +27,7 @@ class Hinged(OnsetModel):
 class Hinge(Hinged):
     name: ClassVar = "hinge"
     words: ClassVar = "a change of slope"
+    EFFECTS: ClassVar = {"rate_before": (1, 0), "rate_after": (1, 1)}
     CHANGES: ClassVar = 1
 
 

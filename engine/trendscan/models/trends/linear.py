@@ -20,5 +20,5 @@ class Linear(TrendModel):
     def floats(self, length: int) -> int:
         return length
 
-    def candidates(self, regression: Regression) -> Candidates:
+    def candidates(self, regression: Regression, min_segment: Numbers | int) -> Candidates:
         return Candidates(regression.line, jnp.ones(1, bool))

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from trendscan.marginal.onsets import Products
 from trendscan.marginal.regression import Fit, Regression
 from trendscan.marginal.trend import Candidates, TrendModel
+from trendscan.spec import Numbers
 
 
 class Folded(NamedTuple):
@@ -31,7 +32,7 @@ class OnsetModel(TrendModel):
     def floats(self, length: int) -> int:
         return length**self.CHANGES
 
-    def candidates(self, regression: Regression) -> Candidates:
+    def candidates(self, regression: Regression, min_segment: Numbers | int) -> Candidates:
         one, count, fold = self.folded(regression), regression.record.count, regression.fold
         admissible = (one.place > count // 2) == fold.late
         base = regression.detrended_line if self._sloped else regression.level
@@ -64,7 +65,7 @@ class OnsetModel(TrendModel):
             )
         fit = _unfolded(fit.tilted(regression.tilt) if self._sloped else fit, changes)
         places = tuple(change.place for change in changes)
-        return Candidates(fit, admissible & self.admits(places, count), places)
+        return Candidates(fit, admissible & self.admits(places, count, min_segment), places)
 
     @property
     def _sloped(self) -> bool:

@@ -25,6 +25,7 @@ class Stepped(OnsetModel):
 class Step(Stepped):
     name: ClassVar = "step"
     words: ClassVar = "a shift in level"
+    EFFECTS: ClassVar = {"step_size": (1,)}
     CHANGES: ClassVar = 1
 
 

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from trendscan.analyses.compare.comparison import SCALE, Comparison
 from trendscan.errors import InputError
 from trendscan.marginal.noise import Noise
+from trendscan.marginal.outliers import MOST, bars, gross_outliers, without
+from trendscan.marginal.record import Record
 from trendscan.marginal.trend import TrendModel
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.models.noise.ar1 import AR1
@@ -16,24 +20,47 @@ from trendscan.spec import (
     PERSISTENCE,
     POSITIVE,
     Given,
+    Numbers,
     swept,
 )
-from trendscan.study.analysis import Statistic
+from trendscan.study.analysis import Conclusion, Statistic
+from trendscan.study.outliers import SCREENING_NOISE, sets_aside
 from trendscan.study.parts import (
     DEFAULT_MODELS,
     DEFAULT_NOISE,
     NoiseSweep,
+    checked_segments,
     chosen_models,
     model_arguments,
     with_arguments,
 )
 
 
+class Screened(Conclusion):
+    """`inner` has an entry for each length and each number of values set aside."""
+
+    inner: Conclusion
+    bars: Numbers
+    number: Array | int = 0
+
+    def at_length(self, number: Array) -> Conclusion:
+        return self.replaced(number=number)
+
+    def __call__(self, record: Record) -> Array:
+        bars = jnp.asarray(self.bars)[self.number][None]
+        shorter = without(record, gross_outliers(record, bars, SCREENING_NOISE)["places"])
+        entry = (MOST + 1) * self.number + record.count - shorter.count
+        return self.inner.at_length(jnp.asarray(entry))(shorter)
+
+    def footprint(self, times: int, lengths: int) -> int:
+        return 4 * self.inner.footprint(times, lengths)
+
+
 class BayesFactor(Detector):
     """`compare`'s Bayes factor for `model` passes `threshold`.
 
     `model` is one of `compare`'s, a list of them, or "any" for its changing models together. The
-    other arguments are as in `compare`.
+    other arguments are as in `compare`, except that outliers are kept by default.
     """
 
     threshold: Given = swept(POSITIVE, default=10.0)
@@ -41,6 +68,8 @@ class BayesFactor(Detector):
     rho: Given = swept(PERSISTENCE, default=None)
     scale: Given = swept(SCALE, default=DEFAULT_SCALE)
     noise: Noise | None = None
+    min_segment: int | str | None = None
+    outliers: str = "keep"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,11 +78,20 @@ class BayesFactor(Detector):
         chosen_models(self.model, self.named("model"))
         if NoiseSweep(self.noise, self.rho).is_dict:
             raise InputError("BayesFactor's noise is a dict; give a dict of detectors instead.")
+        sets_aside(self.outliers)
+        if np.ndim(segment := checked_segments(self.min_segment)):
+            raise InputError(
+                "BayesFactor's min_segment is a list; give a dict of detectors instead."
+            )
+        vars(self)["min_segment"] = int(segment) or "auto"
         if self.noise is None and self.rho is None:
             vars(self)["noise"] = DEFAULT_NOISE
 
     def shortest(self) -> int:
-        return max(model.shortest() for model in chosen_models(self.model))
+        return max(
+            model.shortest(int(checked_segments(self.min_segment)))
+            for model in chosen_models(self.model)
+        )
 
     def hyperparameters(self) -> dict[str, Any]:
         of_noise = self.noise.hyperparameters() if self.noise else {}
@@ -64,8 +102,13 @@ class BayesFactor(Detector):
         noise = noise.replaced(**{name: given[name] for name in noise.hyperparameters()})
         models = with_arguments(chosen_models(self.model), given)
         times = TimeAxis(np.asarray(setup.prefixes.time))
-        comparison = Comparison(times, setup.runtime, models, scale=given["scale"], noise=noise)
-        return next(comparison.conclusions(setup.layout, np.ptp(setup.prefixes.steps) == 0))
+        settings = {"scale": given["scale"], "noise": noise, "min_segment": self.min_segment}
+        comparison, layout = Comparison(times, setup.runtime, models, **settings), setup.layout  # type: ignore[arg-type]
+        if not sets_aside(self.outliers):
+            return next(comparison.conclusions(layout, bool(np.ptp(setup.prefixes.steps) == 0)))
+        counts = np.maximum(layout.counts[:, None] - np.arange(MOST + 1), self.shortest()).ravel()
+        inner = next(comparison.conclusions(layout._replace(counts=counts)))
+        return Screened(inner, bars(layout.counts, self.shortest()))
 
     def threshold_for(self, given: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:
         return np.log(given["threshold"])

@@ -9,6 +9,7 @@ from jaxtyping import Array
 from trendscan.marginal.noise import WHOLE_STEPS
 from trendscan.marginal.record import Record, over_series
 from trendscan.marginal.regression import Regression
+from trendscan.marginal.trend import MIN_SEGMENT
 from trendscan.models.noise.ar1 import AR1
 from trendscan.models.trends import MODELS
 from trendscan.montecarlo.detectors.detector import Detector, Setup
@@ -35,7 +36,7 @@ class SurgeT(Conclusion):
     def __call__(self, record: Record) -> Array:
         def largest(record: Record) -> Array:
             regression = Regression(record, self.noise)
-            fit, admissible, (knot,) = MODELS["hinge"].candidates(regression)
+            fit, admissible, (knot,), _ = MODELS["hinge"].candidates(regression, MIN_SEGMENT)
             misfit = stored(regression.misfit(fit))
             best = misfit == misfit.min(1, keepdims=True)
             gain = (

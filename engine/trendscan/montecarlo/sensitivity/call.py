@@ -16,12 +16,13 @@ from trendscan.montecarlo.sensitivity.replicates import Observed, Replicates, ta
 from trendscan.montecarlo.sources.bootstrap import Bootstrap
 from trendscan.montecarlo.sources.source import Source, checked_draws
 from trendscan.runtime.job import Arrays
-from trendscan.runtime.options import RunOptions
+from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.series.batch import one_record
 from trendscan.series.status import UNDEFINED_NOISE, refusal, screen
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import Domain, choice, number, numbers
 from trendscan.study.analysis import PLAIN, Analysis, Powers
+from trendscan.study.outliers import OUTPUTS, screened, sets_aside
 from trendscan.study.study import Study
 from trendscan.sweeps import Axis
 
@@ -65,7 +66,8 @@ def sensitivity(
             A prior that a power makes improper gets NaN there.
         frequency: As in `compare`.
         **settings: The analysis's own arguments, and `RunOptions`. The `direction` of "upticks"
-            is by default the one that the data lean to.
+            is by default the one that the data lean to. "compare" and "slope" take `noise`, and
+            set y's gross outliers aside before any replicate is drawn from it.
 
     Returns:
         For each prior: the `conclusion` (`attrs["conclusion"]` says what it is); whether it is
@@ -96,6 +98,12 @@ def sensitivity(
     default, domain = kind.THRESHOLD
     threshold = number("threshold", default if threshold is None else threshold, domain)
     raised = numbers("powers", powers, POWER).ravel() if np.size(powers) else np.empty(0)
+    aside: Arrays = {}
+    if sets_aside(given.get("outliers", "keep")):
+        shortest = kind(times, Runtime(), **given).plan().shortest
+        (values,), aside = screened(times.values, values[None], shortest, Runtime())
+    if aside and aside["set_aside"].any():  # or the bootstrap would draw them again and again
+        y = xr.DataArray(values, {"time": times.values})
     if resampled := not (np.ndim(replicates) == 0 and replicates == 0):
         replicates, seed = checked_draws(replicates, seed)
         bootstrap = _checked(Bootstrap(y, frequency=frequency) if bootstrap is None else bootstrap)
@@ -140,7 +148,7 @@ def sensitivity(
         )
         scalings = Axis.over("component", COMPONENTS), Axis.over("power", raised)
         outputs["power_scaled"] = (*scalings, axis)
-    return study.label(outputs, found)
+    return study.label(outputs | {name: OUTPUTS[name] for name in aside}, found | aside)
 
 
 def _refuse_rate_priors(prior: Any) -> None:

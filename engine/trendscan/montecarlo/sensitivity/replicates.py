@@ -11,7 +11,7 @@ from trendscan.runtime.job import Along, Arrays, Cut, Job, Reduction, pad, padde
 from trendscan.runtime.options import Runtime
 from trendscan.runtime.tuning import MANY_SERIES
 from trendscan.sampling.draws import Process, stream_key
-from trendscan.series.records import records_of
+from trendscan.series.records import Records, records_of
 from trendscan.spec import Numbers, static
 from trendscan.special import stored
 from trendscan.study.analysis import Analysis, Conclusion, Data, Held, Rows
@@ -25,6 +25,9 @@ class Observed(Rows):
 
     def data(self, numbers: range) -> Data:
         return Held(self.records.input, 1)
+
+    def known(self) -> Records:
+        return self.records
 
     def reach(self) -> np.ndarray:
         return np.asarray(self.records.record.unit)

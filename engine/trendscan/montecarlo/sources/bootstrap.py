@@ -95,7 +95,9 @@ class Bootstrap(Source):
         if self.model == "linear":
             return self.model, 0.0
         names = ("constant", "linear", *CHANGES)
-        compared = Comparison(times, Runtime(), names, extras="change_point", noise=AR1())
+        compared = Comparison(
+            times, Runtime(), names, extras="change_point", noise=AR1(), min_segment=3
+        )
         found = compared.compute(values[None])
         factors, knots = (
             dict(zip(names, found[n][0, 0], strict=True))

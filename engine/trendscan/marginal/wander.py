@@ -1,0 +1,64 @@
+"""Normal coefficients on a few more columns, integrated out beside a line.
+
+With the columns rotated to be orthogonal under the noise, each amplitude of their prior only
+rescales them, so one eigendecomposition serves all the amplitudes.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from trendscan.marginal.regression import Fit, Regression, fit_line
+
+
+class Wander(NamedTuple):
+    """Arrays end in [amplitude, node], or in a mixture's components.
+
+    Attributes:
+        rotation: [column, rotated], from the given columns to the orthogonal ones.
+        spread: Each rotated coefficient's posterior variance, in units of the noise's.
+        products: The rotated columns' with the values, the level and time.
+        variance: The given coefficients' prior variance.
+        log_det: What they add to the log determinant of the noise.
+    """
+
+    rotation: Array
+    spread: Array
+    products: tuple[Array, ...]
+    variance: Array
+    log_det: Array
+
+    def conditioned(self, columns: Array) -> tuple[list[Array], Array]:
+        """At one time: its mean given each of `products`' vectors, and its variance."""
+        rotated = (self.rotation * columns[:, None]).sum(0)
+        weights = rotated * self.spread
+        return [(weights * product).sum(0) for product in self.products], (weights * rotated).sum(0)
+
+
+def wandering_line(
+    regression: Regression,
+    columns: Float[Array, "time column"],
+    variance: Float[Array, "amplitude node"],
+) -> tuple[Fit, Wander]:
+    """The line's fit where the noise also holds `columns`, with coefficients of this variance."""
+    columns = columns * regression.record.real[:, None]
+    solved, _ = regression.whitening.solve(columns[..., None])
+    sizes, rotation = jnp.linalg.eigh(jnp.einsum("ti,tjn->nij", columns, solved))
+    sizes, rotation = jnp.maximum(sizes.T, 0)[:, None], jnp.moveaxis(rotation, 0, -1)
+    rotated = (
+        jnp.tensordot(solved, regression.detrended, (0, 0)),
+        *(jnp.tensordot(columns, regression.solved_line[:, j], (0, 0)) for j in range(2)),
+    )
+    values, level, time = ((rotation * x[:, None]).sum(0)[:, None] for x in rotated)
+    spread = variance / (1 + variance * sizes)
+    pairs = [(level, level), (level, time), (time, time)]
+    pairs += [(level, values), (time, values), (values, values)]
+    products = [
+        whole - (spread * (x * z)).sum(0)
+        for whole, (x, z) in zip(regression.line_products, pairs, strict=True)
+    ]
+    fit = fit_line(products[:3], products[3:]).tilted(regression.tilt)
+    log_det = jnp.log1p(variance * sizes).sum(0)
+    each = (values + regression.tilt * time, level, time)
+    return fit, Wander(rotation[:, :, None], spread, each, variance, log_det)

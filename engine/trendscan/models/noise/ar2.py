@@ -1,0 +1,112 @@
+"""AR(2) noise, which may decay or oscillate. It is defined on whole steps only.
+
+    noise[t] = phi1 noise[t - 1] + phi2 noise[t - 2] + shock[t]
+
+It is stationary when its partial autocorrelations, phi1 / (1 - phi2) and phi2, lie within 1.
+"""
+
+import math
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from trendscan.errors import InputError
+from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, unit_nodes
+from trendscan.marginal.state_space import Matrix, StateSpace, applied, moved, transposed
+from trendscan.models.noise.ar1 import rho_nodes
+from trendscan.spec import CORRELATION, Domain, Given, Numbers, given, swept
+
+
+class AR2(StateSpace):
+    """Left out, the lag-one correlation is Uniform(0, 1) and `phi2` is Uniform(-1, 1).
+
+    With only `phi1` given, `phi2` is uniform where the noise is stationary. In a kernel,
+    `renewed` is the shock's share of the variance, which keeps its digits near 0.
+    """
+
+    phi1: Given = swept(
+        Domain("a number above -2 and below 2", lambda x: np.abs(x) < 2), default=None
+    )
+    phi2: Given = swept(CORRELATION, default=None)
+    renewed: Given = given(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.free():
+            return
+        first, second = np.abs(self.phi1), self.phi2
+        zipped = hasattr(first, "dims") and hasattr(second, "dims")
+        if (np.max(first + second) if zipped else np.max(first) + np.max(second)) >= 1:
+            raise InputError("AR2's |phi1| + phi2 is 1 or more; give less, for stationary noise.")
+
+    def transition(self, lag: Array) -> tuple[Matrix, Matrix]:
+        """By repeated squaring. A lag that is not whole gives NaN."""
+        zero, steps = 0 * self.renewed, jnp.round(lag).astype(jnp.int32)
+        one, blank = zero + 1, jnp.where(jnp.abs(lag - steps) < 1e-3, zero, jnp.nan)
+
+        def joined(first: tuple, then: tuple) -> tuple[Matrix, Matrix]:
+            move = [applied(transposed(first[0]), row) for row in then[0]]
+            return move, moved(then[0], first[1], then[1])
+
+        def next_bit(state: tuple) -> tuple:
+            left, power, total = state
+            total = jax.tree.map(
+                lambda a, b: jnp.where(left % 2, a, b), joined(total, power), total
+            )
+            return left // 2, joined(power, power), total
+
+        power = (
+            [[self.phi1 + zero, self.phi2 + zero], [one, zero]],
+            [[self.renewed, zero], [zero, zero]],
+        )
+        total = [[blank + 1, blank], [blank, blank + 1]], [[blank, blank], [blank, blank]]
+        found = jax.lax.while_loop(lambda s: s[0].any(), next_bit, (steps, power, total))[2]
+        lag_one = self.phi1 / jnp.maximum(1 - self.phi2, jnp.finfo(zero.dtype).tiny)
+        lag_one = jnp.clip(lag_one, -1, 1)
+        start = [[zero, zero], [zero, zero]], [[one, lag_one], [lag_one, one]]
+        return jax.tree.map(lambda a, b: jnp.where(lag > 0, a, b), found, start)
+
+    def white_share(self) -> Array:
+        return 0 * self.renewed
+
+    def floats(self, length: int) -> int:
+        return 24 * length
+
+    def as_node(self) -> Noise:
+        return _at(1 - self.phi1[None] / (1 - self.phi2), self.phi2[None])
+
+    def nodes(self, count: int, spacing: int) -> Nodes:
+        if len(self.free()) == 2:
+            forget, second, log_weight, _ = _lattice(count)
+            return Nodes(_at(forget, second), log_weight)
+        if not self.free():
+            return Nodes(_at(1 - self.phi1 / (1 - self.phi2), self.phi2), np.zeros(1))
+        decay, log_weight = rho_nodes(count if self.phi1 is None else 2 * count, WHOLE_STEPS)
+        if self.phi1 is None:
+            return Nodes(_at(-np.expm1(-decay), self.phi2), log_weight)
+        second = -1 + (2 - np.abs(self.phi1)) * np.exp(-decay)
+        return Nodes(_at(1 - self.phi1 / (1 - second), second), log_weight)
+
+    def places(self, count: int, spacing: int) -> np.ndarray | None:
+        return _lattice(count)[3] if len(self.free()) == 2 else None
+
+
+def _at(forget: Numbers, second: Numbers) -> AR2:
+    """`forget` is 1 less the lag-one correlation."""
+    renewed = forget * (2 - forget) * (1 - second**2)
+    return AR2().replaced(phi1=(1 - forget) * (1 - second), phi2=second, renewed=renewed)
+
+
+@cache
+def _lattice(count: int) -> tuple[np.ndarray, ...]:
+    """The two partial autocorrelations' posteriors are nearly independent, so this is a product."""
+    decay, log_weight = rho_nodes(count // 2 + 2, WHOLE_STEPS)
+    points, weights = unit_nodes(3 * count // 4)
+    across, down = np.indices((len(decay), len(points))).reshape(2, -1)
+    share = weights * np.sin(math.pi * points)
+    log_weights = log_weight[across] + np.log(share / share.sum())[down]
+    places = np.c_[(across + 0.5) / len(decay), (down + 0.5) / len(points)]
+    return -np.expm1(-decay)[across], np.cos(math.pi * points)[down], log_weights, places

@@ -1,0 +1,44 @@
+"""A comparison's settings as a methods paragraph."""
+
+from typing import Any
+
+from trendscan.report.wording import spec_text
+
+NOISES = {
+    "ARMA": "ARMA(1, 1), that is AR(1) plus white noise, on the real time axis, with phi ~ "
+    "Uniform(0, 1) and theta equally likely to be 0 or Uniform(0, phi)",
+    "AR1": "AR(1) on the real time axis, with its correlation integrated over Uniform(0, 1)",
+    "AR2": "AR(2), with its partial autocorrelations integrated over Uniform(0, 1) and "
+    "Uniform(-1, 1)",
+    "LongMemory": "fractional Gaussian noise, with its Hurst exponent integrated over "
+    "Uniform(0.5, 1)",
+    "White": "white",
+}
+
+
+def _noise(recorded: dict[str, Any]) -> str:
+    fixed = any(value is not None for name, value in recorded.items() if name != "kind")
+    return spec_text(recorded) if fixed else NOISES.get(recorded["kind"], spec_text(recorded))
+
+
+def comparison_methods(settings: dict[str, Any], models: list[str]) -> str:
+    shortest = settings["min_segment"]
+    segment = "a tenth of the values, or five" if shortest == "auto" else f"{shortest} values"
+    return (
+        f"The models {', '.join(models)} were compared by their marginal likelihoods, after Dose "
+        "and Menzel (2004), with equal prior probabilities for the models and for the change "
+        f"points, each segment holding at least {segment}. "
+        + "The smooth model is a line plus an integrated random walk. "
+        * ("smooth" in models)
+        + f"The noise was {_noise(settings['noise'])}. The level had a flat prior, the variance "
+        "1/variance, and the other coefficients a Zellner-Siow prior of scale 0.354. "
+        + "Up to three gross outliers, found as spikes about a line in AR(1) noise, were set "
+        "aside. "
+        * (settings["outliers"] == "aside")
+        + "The Bayes factor for a trend is the mean of the changing models' against the constant "
+        "one; above 3 is called a trend, and below 1/3 no trend. The trend is the whole record's "
+        "linear rate, under a flat prior. Curves and other rates are averaged over the models. "
+        f"Intervals are {100 * settings['level']:g}% equal-tailed credible intervals. Least "
+        "squares, Mann-Kendall and the up-tick test assume independence, and are given for "
+        "comparison only."
+    )
