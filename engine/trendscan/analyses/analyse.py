@@ -145,12 +145,8 @@ class _Checked:
         }
         self.main = Comparison(times, runtime, extras=extras, **model | main)
         self.main.require_a_trend()
-        # For one series, sharing the main program is quicker than compiling lighter ones.
-        shared = [name for name in extras if name != "rho"]
-        alike: dict[str, Any] = model | (
-            main | {"extras": shared, "like": noise} if batch.alone else {}
-        )
-        self.again = Comparison(times, runtime, **alike)
+        alike: dict[str, Any] = model | {"like": self.main}
+        self.again = Comparison(times, runtime, **(alike if batch.alone else model))
         white: dict[str, Any] = alike | {"noise": noise.white_alike() or White()}
         self.checks = {
             "scaled": Comparison(times, runtime, scale=SCALES[SCALES != DEFAULT_SCALE], **alike),

@@ -105,5 +105,6 @@ def check(comparison: Comparison, values: np.ndarray, compared: Arrays) -> Array
         }
 
     return assembled(
-        [(rows, on_records(rows, found)) for rows, found in records_of(time, values)], len(values)
+        [(rows, on_records(rows, found)) for rows, found in records_of(time, values, mixed=True)],
+        len(values),
     )

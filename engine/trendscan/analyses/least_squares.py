@@ -60,4 +60,4 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
 
     names = ["slope", "standard_error", "slope_lower", "slope_upper", "t", "p_value"]
     outputs = dict.fromkeys((*names, "r_squared", "intercept"), ())
-    return Plan({**outputs}, lambda values: over_records(time, values, on_records), 3)
+    return Plan({**outputs}, lambda values: over_records(time, values, on_records, True), 3)

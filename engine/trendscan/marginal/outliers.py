@@ -38,7 +38,7 @@ def _jumps(values: Array, count: Array) -> tuple[Array, Array]:
     place, last = jnp.arange(len(values)), count - 1
     before, after = values - jnp.roll(values, 1), values - jnp.roll(values, -1)
     inner = (before * after > 0) & (
-        3 * jnp.minimum(abs(before), abs(after)) >= jnp.maximum(abs(before), abs(after))
+        2 * jnp.minimum(abs(before), abs(after)) >= jnp.maximum(abs(before), abs(after))
     )
     # An end has one neighbour, and must leave it much faster than the record was moving.
     jump = jnp.where(place == 0, after, before)

@@ -9,6 +9,7 @@ FEWEST_TASKS = 16  # so that a modest job still spreads out, and resumes part of
 WORTH_FITTING = 32  # tiles that must repeat some padding before trimming it repays a program
 UNOPTIMISED_TILES, UNOPTIMISED_NUMBERS = 4, 8192  # below both, optimising costs more than it saves
 MANY_SERIES = 64  # from which fine padding and a shared design repay a program of their own
+MODEST_SERIES, MODEST_LENGTH = 512, 256  # up to which padding costs less than more programs
 
 # Blocks, and what the host holds at once.
 BLOCK_FLOATS, BLOCK_RESULT_FLOATS = 2**19, 2**24  # in and out: enough for a few tasks a core
@@ -18,7 +19,7 @@ MAX_CROSSED = 64  # series and settings of a zip that are crossed, which is chea
 
 # Regression.
 NODE_FLOATS = 2**21  # that one series holds at once; further nodes are worked through in turn
-WHOLE_RULE_NODES = 512  # beyond which finding the nodes that matter is quicker than using them all
+WHOLE_RULE_NODES = 1024  # beyond which finding the nodes that matter beats using them all
 SLOPE_ROWS = 1024  # whose likelihoods, of 4,096 cells each, are on the host at once
 KEPT_MASSES = 2**24  # of priors on rate grids, which many series share
 LISTED_PAIRS = 2**22  # of one series, up to which selecting Sen's median beats searching for it

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,18 +17,26 @@ from trendscan.series.time_axis import median_gaps
 
 
 class Layout(NamedTuple):
-    """What a program needs to know of some records: `counts` has one entry if they share times."""
+    """What a program needs to know of some records: `counts` has one entry if they share times.
+
+    Records that do not share a rule for the noise's nodes have a `spacing` each.
+    """
 
     counts: np.ndarray
     length: int
-    spacing: int
+    spacing: Any
 
     @property
     def node_count(self) -> int:
         return noise.node_count(int(self.counts.max()), self.spacing)
 
     def rule(self, given: Noise, node_count: int | None = None) -> Nodes:
-        """The noise's nodes [setting or 1, node]. Its parameters are arrays [setting or 1, 1]."""
+        """The noise's nodes [setting or 1, node]. Its parameters are arrays [setting or 1, 1].
+
+        With a `spacing` each, they are [series, setting or 1, node].
+        """
+        if np.ndim(self.spacing):
+            return self._own_rules(given)
         if (longest := int(self.counts.max())) > given.LONGEST:
             raise InputError(
                 f"y has {longest:,} values, and {type(given).__name__} noise takes up to "
@@ -38,22 +46,40 @@ class Layout(NamedTuple):
         count = max(np.shape(leaf)[-1] for leaf in jax.tree.leaves(nodes))
         return jax.tree.map(lambda a: np.atleast_2d(a) + np.zeros(count), nodes)
 
+    def _own_rules(self, given: Noise) -> Nodes:
+        keys = _rule_keys(self.counts, self.spacing)
+        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        rules = [
+            Layout(self.counts[[k]], self.length, int(self.spacing[k])).rule(given) for k in firsts
+        ]
+        most = max(rule.log_weight.shape[-1] for rule in rules)
+        return jax.tree.map(lambda *a: np.stack(a)[which], *(_padded(one, most) for one in rules))
+
     def in_turns(self, nodes: Nodes, floats: int, fewest: int = 1) -> Nodes:
         """[series or 1, setting or 1, turn, node], where a model needs `floats` for each node."""
         count = max(nodes.log_weight.shape[-1], fewest)
         width = max(1, tuning.NODE_FLOATS // max(floats, nodes.noise.floats(self.length)))
+        count = count if count <= 512 else -(-count // 256) * 256  # so that programs are few
         width = count if count <= width else 2 ** int(math.log2(width))
-        total = -(-count // width) * width
-        padded = Nodes(
-            jax.tree.map(lambda a: pad(a, total), nodes.noise),
-            pad(np.asarray(nodes.log_weight), total, noise.NEGLIGIBLE),
-        )
+        padded = _padded(nodes, -(-count // width) * width)
         return jax.tree.map(lambda a: a.reshape(*(1, *a.shape)[-3:-1], -1, width), padded)
 
     def footprint(self, nodes: Nodes, floats: int) -> int:
         """For one series. Those with their own times each hold the noise's arrays too."""
         own = nodes.noise.floats(self.length) if len(self.counts) > 1 else 0
         return max(2 * floats, own) * (nodes.log_weight.shape[-1] + 2)
+
+
+def _padded(nodes: Nodes, total: int) -> Nodes:
+    log_weight = pad(np.asarray(nodes.log_weight), total, noise.NEGLIGIBLE)
+    return Nodes(jax.tree.map(lambda a: pad(a, total), nodes.noise), log_weight)
+
+
+def _rule_keys(counts: np.ndarray, spacings: np.ndarray) -> np.ndarray:
+    # A number and one of the three kinds of spacing pack into one integer, which sorts quickly.
+    distinct, which = np.unique(3 * counts + spacings, return_inverse=True)
+    pairs = [divmod(key, 3) for key in distinct.tolist()]
+    return np.array([3 * noise.node_count(count, kind) + kind for count, kind in pairs])[which]
 
 
 class Records(NamedTuple):
@@ -104,8 +130,13 @@ def _compact(
     return record, columns, spacing
 
 
-def records_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Positions, Records]]:
-    """Yield some rows, and their records. A series gets the same nodes as it would alone."""
+def records_of(
+    time: np.ndarray, values: np.ndarray, mixed: bool = False
+) -> Iterator[tuple[Positions, Records]]:
+    """Yield some rows, and their records. A series gets the same nodes as it would alone.
+
+    Where `mixed` rules are allowed, a modest batch is kept together, which spares compilations.
+    """
     seen = ~np.isnan(values)
     if (seen == seen[0]).all():
         length = padded_length(int(seen[0].sum()), len(values))
@@ -117,26 +148,27 @@ def records_of(time: np.ndarray, values: np.ndarray) -> Iterator[tuple[Positions
     complete = counts == len(time)
     if complete.sum() >= tuning.MANY_SERIES:
         for subset in map(np.flatnonzero, (complete, ~complete)):
-            yield from ((subset[rows], found) for rows, found in records_of(time, values[subset]))
+            yield from (
+                (subset[rows], found) for rows, found in records_of(time, values[subset], mixed)
+            )
         return
     widest = padded_length(int(counts.max()), len(values))
     whole, columns, spacings = _compact(time, values, seen, widest)
-    # A number and one of the three kinds of spacing pack into one integer, which sorts quickly.
-    distinct, which = np.unique(3 * counts + spacings, return_inverse=True)
-    pairs = [divmod(key, 3) for key in distinct.tolist()]
-    rules = np.array([3 * noise.node_count(count, kind) + kind for count, kind in pairs])[which]
+    rules = _rule_keys(counts, spacings)
+    if modest := mixed and len(values) <= tuning.MODEST_SERIES and widest <= tuning.MODEST_LENGTH:
+        rules[spacings != noise.CLUSTERED] = -1
     for rule in np.unique(rules):
         rows = np.flatnonzero(rules == rule)
         # Keeping the longest length spares compilations, unless it would waste most of the work.
         longest = int(counts[rows].max())
-        length = widest if 4 * longest > widest else padded_length(longest)
+        length = widest if 4 * longest > widest or modest else padded_length(longest)
         record = Record(*(a[rows, :length] if a.ndim == 2 else a[rows] for a in whole))
-        layout = Layout(counts[rows], length, int(rule % 3))
+        layout = Layout(counts[rows], length, spacings[rows] if rule < 0 else int(rule % 3))
         yield rows, Records(record, columns[rows, :length], layout)
 
 
 def over_records(
-    time: np.ndarray, values: np.ndarray, compute: Callable[[Records], Arrays]
+    time: np.ndarray, values: np.ndarray, compute: Callable[[Records], Arrays], mixed: bool = False
 ) -> Arrays:
-    computed = [(rows, compute(records)) for rows, records in records_of(time, values)]
+    computed = [(rows, compute(records)) for rows, records in records_of(time, values, mixed)]
     return assembled(computed, len(values))

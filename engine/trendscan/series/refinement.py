@@ -22,6 +22,8 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
 
     `terms_at` gives the log terms [series, sum, node] of each sum that is wanted.
     """
+    if np.ndim(layout.spacing):
+        return layout.rule(noise)
     counts = [layout.node_count]
     while len(places := _places(noise, counts[0], layout)) > WHOLE_RULE_NODES:
         counts.insert(0, counts[0] // 2)
@@ -45,7 +47,7 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
             alive, np.where(counting[:, : chosen.shape[1]], chosen, len(places)), True, 1
         )
         kept = alive[:, parents].any(2)
-        width = max(WHOLE_RULE_NODES // 2, 2 ** (int(kept.sum(1).max()) - 1).bit_length())
+        width = max(WHOLE_RULE_NODES // 4, 2 ** (int(kept.sum(1).max()) - 1).bit_length())
         chosen, places = (
             np.argsort(~kept, 1, kind="stable").take(np.arange(width), 1, mode="clip"),
             finer,

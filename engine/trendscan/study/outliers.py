@@ -60,7 +60,7 @@ def screened(
             )
         }
 
-    columns = np.sort(over_records(time, values, on_records)["columns"], 1)
+    columns = np.sort(over_records(time, values, on_records, mixed=True)["columns"], 1)
     columns[:, 1:][np.diff(columns) == 0] = len(time)  # a value that was found twice
     columns.sort(1)
     rows, slots = np.nonzero(columns < len(time))

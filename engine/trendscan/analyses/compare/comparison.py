@@ -19,7 +19,7 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.runtime.tuning import WHOLE_RULE_NODES
+from trendscan.runtime.tuning import MANY_SERIES, WHOLE_RULE_NODES
 from trendscan.series.records import Layout, Records, over_records, records_of
 from trendscan.series.refinement import relevant_nodes
 from trendscan.series.status import fit_status
@@ -51,7 +51,8 @@ class Comparison(Analysis):
 
     Args:
         at: The times of the bands, by default the data's. Later ones make a forecast.
-        like: A noise to whose number of nodes these are padded, so as to share its program.
+        like: Another of the same models. For a few series, doing its work as well is quicker than
+            compiling a lighter program.
     """
 
     SETTINGS: ClassVar = ("models", "noise", "rho", "scale", "min_segment", "outliers")
@@ -71,7 +72,7 @@ class Comparison(Analysis):
         threshold: Any = None,
         powers: Powers = PLAIN,
         at: np.ndarray | None = None,
-        like: Noise | None = None,
+        like: "Comparison | None" = None,
     ) -> None:
         self.time, self.runtime, self.like, self.outliers = times.values, runtime, like, outliers
         self.powers = (float(powers[0]), float(powers[1]))
@@ -113,7 +114,7 @@ class Comparison(Analysis):
     def compute(self, values: np.ndarray) -> Arrays:
         """On the values as they are: `plan` sets the outliers aside."""
         each = [
-            over_records(self.time, values, partial(self._on_records, *member))
+            over_records(self.time, values, partial(self._on_records, *member), mixed=True)
             for member in self.noises.crossed_with(self.sweep.axis)
         ]
         found = reduce(side_by_side, each)
@@ -132,7 +133,9 @@ class Comparison(Analysis):
                 found[name] = found[name][:, :, order]
         return found | {"status": fit_status(found["exact"], found["log_null"])}
 
-    def hypotheses(self, nodes: Nodes, axis: Axis, layout: Layout) -> tuple[Hypotheses, int]:
+    def hypotheses(
+        self, nodes: Nodes, axis: Axis, layout: Layout, fewest: int = 1
+    ) -> tuple[Hypotheses, int]:
         """As [series or 1, setting or 1, ...], and the footprint of scoring one series."""
         if self.extras.changes == 2 and layout.counts.max() > MAX_TWO_CHANGES:
             raise InputError(
@@ -143,8 +146,6 @@ class Comparison(Analysis):
         require_memory(
             32 * floats, "one series under these models", "average y into longer periods."
         )
-        fewest = layout.rule(self.like).log_weight.shape[1] if self.like else 1
-        fewest = fewest if fewest <= WHOLE_RULE_NODES else 1
         nodes, given = layout.in_turns(nodes, floats, fewest), self.sweep.along(axis)
         models = parts.with_arguments(self.scored, {name: a[None] for name, a in given.items()})
         counts, which = np.unique(layout.counts, return_inverse=True)
@@ -173,11 +174,14 @@ class Comparison(Analysis):
         return relevant_nodes(records.layout, noise, terms_at)
 
     def _on_records(self, noise: Noise, axis: Axis, records: Records) -> Arrays:
-        nodes = self._nodes(noise, axis, records)
-        hypotheses, footprint = self.hypotheses(nodes, axis, records.layout)
+        nodes, extras, fewest = self._nodes(noise, axis, records), self.extras, 1
+        if self.like and records.size < MANY_SERIES:
+            count = records.layout.rule(next(self.like.noises.each())).log_weight.shape[-1]
+            extras, fewest = (self.like.extras, count) if count <= WHOLE_RULE_NODES else (extras, 1)
+        hypotheses, footprint = self.hypotheses(nodes, axis, records.layout, fewest)
         inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(hypotheses)}
         axes = {"series": records.size, "setting": axis.size}
-        if not (self.extras.names or self.extras.curves):
+        if not (extras.names or extras.curves):
             return run(Job(comparison.compare_models, axes, inputs, {}, footprint), self.runtime)
         # A few more terms cost nothing here, and let most scales and lengths share one program.
         factors = hypotheses.factors
@@ -186,16 +190,13 @@ class Comparison(Analysis):
             k: f._replace(series=pad(np.asarray(f.series), terms, 0)) for k, f in factors.items()
         }
         inputs["hypotheses"] = per_case(hypotheses._replace(factors=factors))
-        inputs |= {"asked": per_case(self.extras.asked(records)), "levels": self.extras.levels}
-        if self.extras.curves or self.extras.effects:
+        inputs |= {"asked": per_case(extras.asked(records)), "levels": extras.levels}
+        if extras.curves or extras.effects:
             footprint += mixture.COMPONENTS * mixture.G_NODES
-        static, widest = (
-            {"curves": self.extras.curves, "wanted": self.extras.wanted},
-            {"setting": 1},
-        )
+        static, widest = {"curves": extras.curves, "wanted": extras.wanted}, {"setting": 1}
         raw = run(Job(bands.describe_models, axes, inputs, static, footprint, widest), self.runtime)
         found = {name: raw[name] for name in ("log_bayes_factor", "log_null", "exact")}
-        return found | self.extras.described(raw, nodes, records)
+        return found if self.like else found | extras.described(raw, nodes, records)
 
     def require_a_trend(self) -> None:
         if all(model.name == "constant" for model in self.models):
