@@ -7,7 +7,7 @@ import baselines
 from trendscan.workflows import workloads
 
 BOXES = {"standard": {}, "other": {"count": 700, "side": 21, "length": 75}}
-COMPARISONS = {"standard": {}, "other": {"count": 5003, "length": 97}}
+COMPARISONS = {"standard": {"count": 4096}, "other": {"count": 5003, "length": 97}}
 POWERS = {"standard": {}, "other": {"count": 23_000, "slopes": 5, "longest": 80}}
 KENDALLS = {"standard": {}, "other": {"count": 7001, "length": 211}}
 
@@ -42,6 +42,23 @@ class TestCompare:
         theirs = timed(f"compare, {size}", lambda: compare(values), 3)
         # The baseline interpolates its Bayes factors linearly in a table.
         np.testing.assert_allclose(workload.call().log_bayes_factor[:, 1:], theirs.T, atol=1e-3)
+
+    @pytest.mark.parametrize("missing", [0, 0.1])
+    def test_default(self, timed, size, missing):
+        call = workloads.compare_default(**COMPARISONS[size], missing=missing).call
+        assert (timed(f"compare, {size}", call, 3).status == "ok").all()
+
+    def test_sarimax(self, timed, size):
+        sarimax = pytest.importorskip("statsmodels.tsa.statespace.sarimax")
+        values = workloads.compare(**COMPARISONS[size]).given["values"]
+
+        def work():
+            time = np.arange(values.shape[1])
+            models = (sarimax.SARIMAX(row, time, (1, 0, 1), trend="c") for row in values[:8])
+            return [model.fit(disp=False) for model in models]
+
+        # One model, by maximum likelihood: only the time is comparable.
+        assert len(timed(f"compare, {size}", work, 3, len(values) / 8)) == 8
 
     def test_rbeast(self, timed, size):
         rbeast = pytest.importorskip("Rbeast")

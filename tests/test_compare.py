@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, signal, special, stats
 
 import reference
+import released
 import trendscan as ts
 from trendscan.analyses.compare.comparison import Comparison
 from trendscan.runtime import tuning
@@ -22,7 +23,7 @@ CHANGING = ("linear", "hinge", "step")
 
 
 def factors(y, **arguments):
-    return ts.compare(y, **arguments).log_bayes_factor.values[..., 1:]
+    return released.compare(y, **arguments).log_bayes_factor.values[..., 1:]
 
 
 def expected(time, values, models=CHANGING, **arguments):
@@ -89,7 +90,7 @@ def test_a_long_strong_trend():
 
 
 def test_the_nile_steps_in_1899():
-    result = ts.compare(ts.load("nile"), extras="change_point")
+    result = released.compare(ts.load("nile"), extras="change_point")
     assert result.change_point.sel(model="step") == 1899  # Cobb (1978): 1898 ends the old level
     # reference.log_bayes_factor on the whole record, which is too slow to repeat here.
     assert_allclose(result.log_bayes_factor, [0, 2.78, 4.05, 7.46], atol=0.005)
@@ -100,7 +101,7 @@ def test_change_points_by_enumeration():
     time = np.cumsum(rng.uniform(0.3, 2, 16))
     y = np.sin(time / 3) + rng.normal(0, 0.3, 16)
     y[[0, 6]], models = np.nan, ("hinge", "step", "hinge2", "step2")
-    result = ts.compare(pd.Series(y, time), models, rho=0.4, extras="change_point")
+    result = released.compare(pd.Series(y, time), models, rho=0.4, extras="change_point")
     seen = ~np.isnan(y)
     time, y = time[seen], y[seen]
     for model in models:
@@ -128,7 +129,7 @@ def test_change_points_by_enumeration():
 def test_rho_posterior_against_a_fine_grid(n):
     time = np.arange(n * 1.0)
     y = signal.lfilter([1], [1, -0.5], np.random.default_rng(4).normal(size=n))
-    result = ts.compare(y, "linear", extras="rho")
+    result = released.compare(y, "linear", extras="rho")
     rho = (np.arange(500) + 0.5) / 500
     mass = special.softmax([reference.log_marginal_at(time, y, "linear", r) for r in rho])
     ends = np.interp([0.025, 0.975], mass.cumsum(), rho + 0.001)
@@ -139,24 +140,24 @@ def test_rho_posterior_against_a_fine_grid(n):
 
 def test_nodes_in_turns_give_the_same_answer(monkeypatch):
     y, arguments = np.random.default_rng(5).normal(size=20), {"extras": ("change_point", "rate")}
-    whole = ts.compare(y, ("linear", "step"), **arguments)
+    whole = released.compare(y, ("linear", "step"), **arguments)
     monkeypatch.setattr(tuning, "NODE_FLOATS", 16 * 32)
-    chunked = ts.compare(y, ("linear", "step"), **arguments)
+    chunked = released.compare(y, ("linear", "step"), **arguments)
     for name in ("log_bayes_factor", "change_point_posterior", "rate", "rate_upper"):
         assert_allclose(chunked[name], whole[name], atol=1e-8)
 
 
 def test_series_that_break_other_tools():
     with pytest.raises(ts.InputError, match="constant"):
-        ts.compare([42] * 10)
+        released.compare([42] * 10)
     with pytest.raises(ts.InputError, match="too short"):
-        ts.compare([np.nan, 1, np.nan])
+        released.compare([np.nan, 1, np.nan])
     time = [0, 1, 10, 11, 30, 31]
-    exact = ts.compare(pd.Series(time, time))
+    exact = released.compare(pd.Series(time, time))
     assert exact.status == "exact fit"
     assert np.isfinite(exact.log_bayes_factor).all()
     time = np.delete(np.arange(26), [3, 14])
-    exact = ts.compare(pd.Series(time, time), extras=("change_point", "fit", "rate", "rho"))
+    exact = released.compare(pd.Series(time, time), extras=("change_point", "fit", "rate", "rho"))
     assert exact.status == "exact fit"
     assert_allclose([exact.rate_lower, exact.rate, exact.rate_upper], 1, atol=1e-4)
     assert_allclose(exact.fit, time, atol=1e-4)
@@ -180,7 +181,14 @@ def test_powers_against_quadrature_over_the_effect(extras):
     time, (on_prior, on_data) = np.arange(12.0), (0.8, 1.25)
     y = time / 4 + np.random.default_rng(8).normal(size=12)
     analysis = Comparison(
-        TimeAxis(time), Runtime(), "step", 0.0, 0.5, extras, powers=(on_prior, on_data)
+        TimeAxis(time),
+        Runtime(),
+        "step",
+        0.0,
+        0.5,
+        extras,
+        min_segment=3,
+        powers=(on_prior, on_data),
     )
     sd = np.geomspace(0.02, 200, 300)[:, None]
     effect = np.sinh(np.linspace(-7, 7, 1401))

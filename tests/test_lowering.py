@@ -22,7 +22,12 @@ from trendscan.runtime.programs import Program, jax_settings
 Y = pd.Series([1.0, 3, 2, 2, 5, 4, 7, 6, 9, 8, 9, 12], [0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12])
 GRID, WALK = ts.likelihoods.Gaussian(np.arange(12), [1, 2, 3]), tr.RandomWalk("mean", [0.1, 0.2])
 MOVES = tr.Together(tr.Reset(0.1), tr.Drift("mean", 1), tr.CauchyWalk("sd", 1))
-DETECTORS = [dt.BayesFactor(), dt.BayesFactor(model="any"), dt.Upticks(), dt.MannKendall()]
+DETECTORS = [
+    dt.BayesFactor(),
+    dt.BayesFactor(model="any", outliers="aside"),
+    dt.Upticks(),
+    dt.MannKendall(),
+]
 DETECTORS += [dt.LeastSquares(), dt.KnownNoise()]
 
 
@@ -39,8 +44,10 @@ def every_analysis(**run):
     ts.upticks(Y, extras="first_detection", **run)
     ts.compare(Y, **run)
     ts.check_fit(Y, **run)
+    ts.forecast(Y, 14, threshold=10, noise=ts.noise.LongMemory(), **run)
+    ts.compare(np.sin(np.arange(400.0)), "linear", noise=ts.noise.AR2(), **run)
     ts.evidence(Y, "hinge", ts.priors.Conjugate(), **run)
-    ts.compare(Y, extras=["change_point", "fit", "rate", "rho"], **run)
+    ts.compare(Y, extras=["change_point", "fit", "rate", "rho", "trend", "change_size"], **run)
     ts.slope(Y, ts.priors.Normal(0, 1), **run)
     ts.evidence(Y, "constant", ts.priors.Box(5, 5, 2, 1), **run)
     ts.least_squares(Y, **run)

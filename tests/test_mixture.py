@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 import reference
-import trendscan as ts
+import released
 
 MODELS = ("constant", "linear", "hinge", "step")
 LOG_G = np.arange(-4, 24, 0.5)
@@ -59,8 +59,8 @@ def whole_mixture(time, y, at, ahead, models=MODELS, nodes=40):
 def errors(time, y, nodes=40):
     """Errors of the means in band widths, and of the bands' ends in probability."""
     places, series = [0, len(y) // 2, -1], pd.Series(y, time)
-    result = ts.compare(series, extras=("fit", "rate")).isel(time=places)
-    future = ts.forecast(series, time[-1] + 5).isel(time=[0, -1])
+    result = released.compare(series, extras=("fit", "rate")).isel(time=places)
+    future = released.forecast(series, time[-1] + 5).isel(time=[0, -1])
     mean, lower, upper = (
         np.r_[result["fit" + end], result["rate" + end], future["forecast" + end]]
         for end in ("", "_lower", "_upper")
@@ -92,7 +92,7 @@ def test_means_and_bands(shape):
 def test_a_single_student_t():
     """The constant model in white noise has the textbook prediction interval."""
     y = np.random.default_rng(1).normal(size=10)
-    result = ts.forecast(y, 10, "constant", rho=0, level=0.9)
+    result = released.forecast(y, 10, "constant", rho=0, level=0.9)
     ends = stats.t.interval(0.9, 9, y.mean(), y.std(ddof=1) * np.sqrt(1.1))
     assert_allclose(np.r_[result.forecast_lower, result.forecast_upper], ends, atol=1e-5)
 
@@ -112,8 +112,8 @@ def test_bands_and_forecasts_cover_when_the_prior_is_true():
         curves.append(x @ root @ rng.normal(size=x.shape[1]))
         draws.append(curves[-1] + signal.lfilter([1], [1, -rho], shocks))
     curves, draws = np.array(curves), np.array(draws)
-    fit = ts.compare(draws[:, :n], extras="fit", level=0.9, tile=1)
-    future = ts.forecast(draws[:, :n], n + 4, level=0.9, tile=1)
+    fit = released.compare(draws[:, :n], extras="fit", level=0.9, tile=1)
+    future = released.forecast(draws[:, :n], n + 4, level=0.9, tile=1)
     for truth, result, name in ((curves[:, :n], fit, "fit"), (draws[:, n:], future, "forecast")):
         inside = (result[f"{name}_lower"] < truth) & (truth < result[f"{name}_upper"])
         assert_allclose(inside.mean("series"), 0.9, atol=3.5 * np.sqrt(0.09 / series))

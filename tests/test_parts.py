@@ -1,6 +1,6 @@
 """The noise and the trend model of docs/extending.md, and the quick routes beside the general one.
 
-Expected numbers come from dense matrices in reference_default.py, or from the same call unswept.
+Expected numbers come from dense matrices written here, or from the same call unswept.
 """
 
 import jax
@@ -85,7 +85,7 @@ def test_forecast_continues_a_new_model():
 
 def test_sensitivity_and_power_count_what_compare_finds_with_new_parts():
     source = ts.simulate.Trend(0.2, noise=Matern(1))
-    parts = {"models": Saturating([9, 30]), "noise": Matern([0.5, 2])}
+    parts = {"models": Saturating([9, 30]), "noise": Matern([0.5, 2]), "outliers": "keep"}
     draws = source.sample(20, 64)
     expected = (ts.compare(draws, **parts).log_bayes_factor[..., 0] > np.log(3)).mean("replicate")
     assert 0 < expected.min() < expected.max()
@@ -121,6 +121,7 @@ def test_the_order_of_the_models_does_not_matter():
 
 
 QUICK = {"AR1": ts.noise.AR1(0.7), "negative": ts.noise.AR1(-0.4)}
+QUICK |= {"ARMA": ts.noise.ARMA(0.9, 0.5), "AR2": ts.noise.AR2(0.9, -0.5)}
 
 
 @pytest.mark.parametrize("name", QUICK)
@@ -132,7 +133,7 @@ def test_quick_routes_equal_the_general_one(name):
     def answers(record, noise, route):
         regression, found = Regression(record, noise), {}
         for model in map(MODELS.get, ("hinge", "step")):
-            candidates = route(model)(model, regression)
+            candidates = route(model)(model, regression, 3)
             (place,), fit = candidates.changes, candidates.fit
             chosen = jnp.argsort(jnp.where(candidates.admissible, place, 99))[:12]
             found[model.name] = jax.tree.map(

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import released
 import trendscan as ts
 from trendscan import detectors as dt
 from trendscan.montecarlo.detectors.surge import SURGE_RHOS
@@ -65,8 +66,8 @@ def test_upticks_on_bernoulli_sequences_is_a_binomial_sum():
     [
         (dt.KnownNoise(), None, 20),
         (dt.LeastSquares(), 0.05, 21),
-        (dt.BayesFactor(), 0.05, 24),
-        (dt.BayesFactor(10), None, 40),
+        (released.bayes_factor(), 0.05, 24),
+        (released.bayes_factor(), None, 40),
     ],
 )
 def test_years_needed(detector, false_alarm, years):
@@ -78,7 +79,7 @@ def test_years_needed(detector, false_alarm, years):
 
 
 def log_factor(y, models):
-    found = ts.compare(y).log_bayes_factor.sel(model=models)
+    found = released.compare(y).log_bayes_factor.sel(model=models)
     return np.log(np.exp(found).mean("model"))
 
 
@@ -93,8 +94,11 @@ def conviction(y):
         (dt.LeastSquares(), lambda y: abs(ts.least_squares(y).t)),
         (dt.MannKendall(), lambda y: abs(ts.mann_kendall(y).z)),
         (dt.Upticks(), conviction),
-        (dt.BayesFactor(), lambda y: log_factor(y, ["linear"])),
-        (dt.BayesFactor(model="any"), lambda y: log_factor(y, ["linear", "hinge", "step"])),
+        (released.bayes_factor(), lambda y: log_factor(y, ["linear"])),
+        (
+            released.bayes_factor(model=["linear", "hinge", "step"]),
+            lambda y: log_factor(y, ["linear", "hinge", "step"]),
+        ),
         (dt.Custom(lambda t, y: t @ y), lambda y: (y * y.time).sum("time")),
     ],
     ids=["t", "kendall", "upticks", "linear", "any", "custom"],

@@ -71,6 +71,7 @@ def test_no_nan_without_a_status(name, values):
     assert list(result.status.values[:4]) == ["ok", "empty", "constant", "too short"]
     xr.testing.assert_allclose(result.isel(series=0), ANALYSES[name](y[0]))
     answered = result.isel(series=result.status.isin(["ok", "exact fit"]))
+    answered = answered.drop_dims("outlier", errors="ignore")  # its unused places are NaN
     assert not any(variable.isnull().any() for variable in answered.values())
 
 
@@ -79,7 +80,7 @@ def test_probabilities_sum_to_one(seed):
     y = batch(seed)[0]
     result = ts.compare(y, extras=("change_point", "rho"))
     assert_allclose([result.probability.sum(), result.rho_posterior.sum()], 1)
-    assert_allclose(result.change_point_posterior.sum("change_point_grid"), [0, 0, 1, 1])
+    assert_allclose(result.change_point_posterior.sum("change_point_grid"), [0, 0, 1, 1, 0])
     assert_allclose(ts.upticks(y, extras="posterior").p_posterior.sum(), 1)
     rate = ts.slope(y)
     assert_allclose(rate.prob_above + rate.prob_below, 1)

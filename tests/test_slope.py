@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 import reference
-import trendscan as ts
+import released
 from trendscan.analyses.slope.analysis import Slope
 from trendscan.priors import Cauchy, Normal, Uniform
 from trendscan.runtime.options import Runtime
@@ -58,11 +58,11 @@ def assert_agrees(found, log_density, **arguments):
     ],
 )
 def test_against_quadrature(prior, density):
-    assert_agrees(ts.slope(SERIES, prior, extras="interval"), density.logpdf(RATES))
+    assert_agrees(released.slope(SERIES, prior, extras="interval"), density.logpdf(RATES))
 
 
 def test_sweeps_of_prior_and_rho_cross():
-    result = ts.slope(SERIES, Normal(0, [0.05, 1]), rho=[0.2, 0.7], extras="interval")
+    result = released.slope(SERIES, Normal(0, [0.05, 1]), rho=[0.2, 0.7], extras="interval")
     for sd, rho in ((0.05, 0.7), (1, 0.2)):
         assert_agrees(result.sel(prior_sd=sd, rho=rho), stats.norm.logpdf(RATES, 0, sd), rho=rho)
 
@@ -77,9 +77,9 @@ def test_powers():
 
 def test_posterior_on_a_given_and_a_chosen_grid():
     grid = np.linspace(-0.5, 0.5, 101)
-    given = ts.slope(SERIES, Uniform(), grid, extras="posterior")
+    given = released.slope(SERIES, Uniform(), grid, extras="posterior")
     assert_allclose(given.slope_posterior, special.softmax(log_ratio(grid)), atol=1e-5)
-    chosen = ts.slope(SERIES, Normal(0, 0.05), extras="posterior")
+    chosen = released.slope(SERIES, Normal(0, 0.05), extras="posterior")
     grid = chosen.slope_grid.values
     mass = special.softmax(log_ratio(grid) + stats.norm.logpdf(grid, 0, 0.05))
     assert_allclose(chosen.slope_posterior, mass, atol=0.01 * mass.max())
@@ -87,7 +87,7 @@ def test_posterior_on_a_given_and_a_chosen_grid():
 
 def test_an_exact_line():
     time = [0, 1, 10, 11, 30, 31]
-    result = ts.slope(pd.Series(time, time), extras="interval")
+    result = released.slope(pd.Series(time, time), extras="interval")
     assert result.status == "exact fit"
     assert_allclose([result.interval_lower, result.posterior_mean, result.interval_upper], 1, 1e-4)
 
@@ -98,6 +98,6 @@ def test_intervals_cover_when_the_prior_is_true():
     shocks = rng.normal(size=(series, 24)) * np.where(time, np.sqrt(1 - rhos[:, None] ** 2), 1)
     noise = [signal.lfilter([1], [1, -rho], row) for rho, row in zip(rhos, shocks, strict=True)]
     y = np.outer(rates, time) + np.exp(rng.uniform(-3, 3, (series, 1))) * noise
-    result = ts.slope(y, Normal(0, 0.05), extras="interval", level=0.9, tile=1)
+    result = released.slope(y, Normal(0, 0.05), extras="interval", level=0.9, tile=1)
     inside = (result.interval_lower < rates) & (rates < result.interval_upper)
     assert abs(inside.mean() - 0.9) < 3 * np.sqrt(0.09 / series)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import reference
 from trendscan import special
 from trendscan.marginal import zellner
+from trendscan.special import each_matrix
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +56,13 @@ def test_zellner_series_equals_the_integral_over_g(scale):
         exponent, multiplier = jax.jit(zellner.factor_parts, static_argnums=2)(factor, u, 2)
         expected = reference.jzs_log_bayes_factor(u, count, 2, scale)
         assert_allclose(exponent + np.log(multiplier), expected, rtol=0, atol=1e-5)
+
+
+def test_lapack_gets_one_matrix_at_a_time_on_a_cpu():
+    stacks = (
+        np.eye(3, dtype=np.float32) * np.arange(1, 11, dtype=np.float32).reshape(2, 5, 1, 1) ** 2
+    )
+    roots = jax.jit(jax.vmap(lambda stack: each_matrix(jax.numpy.linalg.cholesky, stack)))
+    np.testing.assert_allclose(roots(stacks), np.sqrt(stacks))
+    (call,) = (line for line in roots.lower(stacks).as_text().splitlines() if "lapack" in line)
+    assert "(tensor<3x3xf32>)" in call

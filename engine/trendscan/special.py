@@ -155,3 +155,13 @@ def beta_log_masses(edges: Array, a: Array, b: Array) -> Array:
     one_side = log_difference(jnp.maximum(left, right), jnp.minimum(left, right))
     across = jnp.log1p(-jnp.minimum(jnp.exp(left) + jnp.exp(right), 1))
     return jnp.where(lower[:-1] == lower[1:], one_side, across)
+
+
+def each_matrix(function: Callable[..., Any], *stacks: Array) -> Any:
+    """Map a LAPACK routine over the first axis: on a CPU, one matrix at a time, even under vmap.
+
+    Given a batch, jaxlib shares it among XLA's threads and blocks one to wait. As many such calls
+    at once as there are cores then wait for each other for ever.
+    """
+    in_turn = jax.vmap(jax.custom_batching.sequential_vmap(function))
+    return jax.lax.platform_dependent(*stacks, cpu=in_turn, default=jax.vmap(function))

@@ -63,9 +63,9 @@ def _at_time(
         )
     if one.wander is not None:
         means, spread = one.wander.conditioned(random)
-        of_curve, of_rate = model.variances_beyond(time, landmarks)
+        of_curve, of_rate = model.variances_left_out(time, landmarks, one.wander)
         row = [a - b for a, b in zip(row, means, strict=True)]
-        variance += spread + one.wander.variance * jnp.where(is_rate, of_rate, of_curve)
+        variance += spread + jnp.where(is_rate, of_rate, of_curve)
     # The first entry is that of the values, which stand on the other side of the equation.
     return _moments(one.fit, row[1:], -row[0], variance)
 

@@ -12,7 +12,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import field, fields
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -24,7 +24,7 @@ from jaxtyping import Array, Float
 from trendscan.marginal.onsets import Fold
 from trendscan.marginal.record import Prefixes, lags_of
 from trendscan.spec import Domain, Numbers, Spec
-from trendscan.special import running_sum
+from trendscan.special import each_matrix, running_sum
 
 WHOLE_STEPS, JITTERED, CLUSTERED = range(3)  # the kinds of spacing
 NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
@@ -104,12 +104,13 @@ class Cholesky(Whitening):
         apart = (lag > 0) & (self.real[:, None] & self.real)[..., None]
         identity = jnp.eye(len(lags), dtype=lags.dtype)[..., None]
         matrix = jnp.where(apart, noise.correlation(lag), identity)
-        self.root = jnp.linalg.cholesky(jnp.moveaxis(matrix, -1, 0))
+        self.root = each_matrix(jnp.linalg.cholesky, jnp.moveaxis(matrix, -1, 0))
         self.log_variances = 2 * jnp.log(jnp.diagonal(self.root, 0, 1, 2)).T
 
     def _divided(self, x: Array, transposed: bool) -> Array:
         x = jnp.broadcast_to(jnp.moveaxis(x, -1, 0), (len(self.root), *x.shape[:-1]))
-        return jnp.moveaxis(solve_triangular(self.root, x, int(transposed), lower=True), 0, -1)
+        solve = partial(solve_triangular, trans=int(transposed), lower=True)
+        return jnp.moveaxis(each_matrix(solve, self.root, x), 0, -1)
 
     def whiten(self, x: Array) -> Array:
         return self._divided(x, False)
@@ -148,6 +149,9 @@ class Noise(Spec, ABC):
     """To add one: declare each argument as a `parameter`, and give `correlation`."""
 
     LONGEST: ClassVar[float] = 3000  # values: the general route takes the cube of their number
+
+    def check_times(self, steps: np.ndarray) -> None:
+        """Refuse to simulate or detect on these gaps, if the noise is not defined there."""
 
     @abstractmethod
     def correlation(self, lag: Array) -> Array:

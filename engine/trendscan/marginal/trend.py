@@ -69,8 +69,10 @@ class TrendModel(Spec, ABC):
         """[column, ...], with Normal coefficients. `candidates` must then give a `wander`."""
         return jnp.zeros((0, *time.shape), time.dtype)
 
-    def variances_beyond(self, time: Array, landmarks: Landmarks) -> tuple[Array, Array]:
-        """What the curve and its rate gain outside the record, per unit of that variance."""
+    def variances_left_out(
+        self, time: Array, landmarks: Landmarks, wander: Wander
+    ) -> tuple[Array, Array]:
+        """Of the curve and of its rate, that `random_columns` do not hold."""
         return 0 * time, 0 * time
 
     def column_count(self) -> int:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan.marginal.regression import Fit, Regression, fit_line
+from trendscan.special import each_matrix
 
 
 class Wander(NamedTuple):
@@ -20,6 +21,7 @@ class Wander(NamedTuple):
         spread: Each rotated coefficient's posterior variance, in units of the noise's.
         products: The rotated columns' with the values, the level and time.
         variance: The given coefficients' prior variance.
+        finer: About what the data leave of that, for finer columns that were not given.
         log_det: What they add to the log determinant of the noise.
     """
 
@@ -27,6 +29,7 @@ class Wander(NamedTuple):
     spread: Array
     products: tuple[Array, ...]
     variance: Array
+    finer: Array
     log_det: Array
 
     def conditioned(self, columns: Array) -> tuple[list[Array], Array]:
@@ -44,7 +47,7 @@ def wandering_line(
     """The line's fit where the noise also holds `columns`, with coefficients of this variance."""
     columns = columns * regression.record.real[:, None]
     solved, _ = regression.whitening.solve(columns[..., None])
-    sizes, rotation = jnp.linalg.eigh(jnp.einsum("ti,tjn->nij", columns, solved))
+    sizes, rotation = each_matrix(jnp.linalg.eigh, jnp.einsum("ti,tjn->nij", columns, solved))
     sizes, rotation = jnp.maximum(sizes.T, 0)[:, None], jnp.moveaxis(rotation, 0, -1)
     rotated = (
         jnp.tensordot(solved, regression.detrended, (0, 0)),
@@ -61,4 +64,6 @@ def wandering_line(
     fit = fit_line(products[:3], products[3:]).tilted(regression.tilt)
     log_det = jnp.log1p(variance * sizes).sum(0)
     each = (values + regression.tilt * time, level, time)
-    return fit, Wander(rotation[:, :, None], spread, each, variance, log_det)
+    # Their sizes fall as 1 / number**4 from the least of these, and their rates' as 1 / number**2.
+    finer = variance * (1 + variance * sizes[0]) ** -0.25
+    return fit, Wander(rotation[:, :, None], spread, each, variance, finer, log_det)

@@ -6,7 +6,8 @@ from trendscan.report.wording import spec_text
 
 NOISES = {
     "ARMA": "ARMA(1, 1), that is AR(1) plus white noise, on the real time axis, with phi ~ "
-    "Uniform(0, 1) and theta equally likely to be 0 or Uniform(0, phi)",
+    "Uniform(0, 1) and theta equally likely to be 0 or to lie below phi, with a density "
+    "proportional to theta (1 - theta^2)",
     "AR1": "AR(1) on the real time axis, with its correlation integrated over Uniform(0, 1)",
     "AR2": "AR(2), with its partial autocorrelations integrated over Uniform(0, 1) and "
     "Uniform(-1, 1)",

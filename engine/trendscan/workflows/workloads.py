@@ -14,6 +14,12 @@ import trendscan as ts
 from trendscan.marginal.noise import WHOLE_STEPS, node_count
 
 LENGTH = 164
+AR1_COMPARISON: dict[str, Any] = {
+    "models": ("constant", "linear", "hinge", "step"),
+    "noise": ts.noise.AR1(),
+    "min_segment": 3,
+    "outliers": "keep",
+}
 
 
 class Workload(NamedTuple):
@@ -102,15 +108,22 @@ def compare(count: int = 4096, length: int = LENGTH, missing: float = 0) -> Work
     values = series(count, length)
     values[np.random.default_rng(1).random(values.shape) < missing] = np.nan
     flops = 2 * 90 * values.size * node_count(length, WHOLE_STEPS)
-    return Workload(
-        partial(ts.compare, values), "log_bayes_factor", count, "series", flops, {"values": values}
-    )
+    call = partial(ts.compare, values, **AR1_COMPARISON)
+    return Workload(call, "log_bayes_factor", count, "series", flops, {"values": values})
+
+
+def compare_default(count: int = 1024, length: int = LENGTH, missing: float = 0) -> Workload:
+    narrow = compare(count, length, missing)
+    nodes = ts.noise.ARMA().nodes(node_count(length, WHOLE_STEPS), WHOLE_STEPS).log_weight.size
+    call = partial(ts.compare, narrow.given["values"])
+    return narrow._replace(call=call, flops=2 * 90 * count * length * nodes)
 
 
 def power(count: int = 10_000, slopes: int = 8, longest: int = 100) -> Workload:
     source = ts.simulate.Trend(np.linspace(0, 0.14, slopes), 1, [0, 0.25, 0.5, 0.75])
     lengths = np.arange(10, longest + 1, 10)
-    call = partial(ts.power, source, ts.detectors.BayesFactor(10), lengths, count)
+    detector = ts.detectors.BayesFactor(10, noise=ts.noise.AR1())
+    call = partial(ts.power, source, detector, lengths, count)
     items = count * slopes * 4 * len(lengths)
     flops = 150 * items * node_count(longest, WHOLE_STEPS)
     return Workload(
@@ -137,5 +150,15 @@ def mann_kendall(count: int = 10_000, length: int = LENGTH) -> Workload:
 
 WORKLOADS: dict[str, Callable[..., Workload]] = {
     function.__name__: function
-    for function in (sweep, emergence, drift, drift_2d, box, compare, power, mann_kendall)
+    for function in (
+        sweep,
+        emergence,
+        drift,
+        drift_2d,
+        box,
+        compare,
+        compare_default,
+        power,
+        mann_kendall,
+    )
 }

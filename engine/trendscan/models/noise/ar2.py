@@ -19,6 +19,8 @@ from trendscan.marginal.state_space import Matrix, StateSpace, applied, moved, t
 from trendscan.models.noise.ar1 import rho_nodes
 from trendscan.spec import CORRELATION, Domain, Given, Numbers, given, swept
 
+OFF_STEP = 1e-3
+
 
 class AR2(StateSpace):
     """Left out, the lag-one correlation is Uniform(0, 1) and `phi2` is Uniform(-1, 1).
@@ -42,10 +44,14 @@ class AR2(StateSpace):
         if (np.max(first + second) if zipped else np.max(first) + np.max(second)) >= 1:
             raise InputError("AR2's |phi1| + phi2 is 1 or more; give less, for stationary noise.")
 
+    def check_times(self, steps: np.ndarray) -> None:
+        if (np.abs(steps - steps.round()) >= OFF_STEP).any():
+            raise InputError("AR2 is defined on whole steps, and these times are uneven; use ARMA.")
+
     def transition(self, lag: Array) -> tuple[Matrix, Matrix]:
         """By repeated squaring. A lag that is not whole gives NaN."""
         zero, steps = 0 * self.renewed, jnp.round(lag).astype(jnp.int32)
-        one, blank = zero + 1, jnp.where(jnp.abs(lag - steps) < 1e-3, zero, jnp.nan)
+        one, blank = zero + 1, jnp.where(jnp.abs(lag - steps) < OFF_STEP, zero, jnp.nan)
 
         def joined(first: tuple, then: tuple) -> tuple[Matrix, Matrix]:
             move = [applied(transposed(first[0]), row) for row in then[0]]

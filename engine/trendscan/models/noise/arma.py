@@ -27,9 +27,11 @@ THETAS_PER_NODE = {WHOLE_STEPS: 0.32, JITTERED: 0.24, CLUSTERED: 0.08}
 
 
 class ARMA(StateSpace):
-    """Left out, `phi` is Uniform(0, 1); `theta` is 0 with chance 1/2, and else Uniform(0, phi).
+    """Left out, `phi` is Uniform(0, 1); `theta` is 0 with chance 1/2, and else lies below phi.
 
-    With only `theta` given, `phi` is uniform above it. In a kernel, `decay` is -ln phi.
+    There its density follows theta (1 - theta**2), since a theta near 0 is plain AR(1) again, and
+    one near 1 only mimics a trend in white noise. With only `theta` given, `phi` is uniform above
+    it. In a kernel, `decay` is -ln phi.
     """
 
     phi: Given = swept(PERSISTENCE, default=None)
@@ -65,8 +67,13 @@ class ARMA(StateSpace):
         if self.theta is None:
             points, weights = unit_nodes(count - 1)
             ratio = np.append(0, np.sin(math.pi / 2 * points))
-            share = weights * np.cos(math.pi / 2 * points)
-            log_weight = np.log(np.append(1, share / share.sum()) / 2)
+            share = (
+                weights
+                * np.cos(math.pi / 2 * points)
+                * ratio[1:]
+                * (1 - (self.phi * ratio[1:]) ** 2)
+            )
+            log_weight = np.log(np.insert(share / share.sum(-1, keepdims=True), 0, 1, -1) / 2)
             return Nodes(_at(decay_of(self.phi), self.phi * ratio), log_weight)
         if self.phi is None:
             decay, log_weight = rho_nodes(count, spacing)
@@ -114,7 +121,7 @@ def _lattice(count: int, spacing: int) -> tuple[np.ndarray, ...]:
         angle = math.asin(max(phi, 1e-12))
         thetas = math.ceil(THETAS_PER_NODE[spacing] * count * angle / (math.pi / 2) + 0.5)
         points, weights = _even_nodes(thetas + number % 2, 0.85)
-        share = weights * np.cos(angle * points)
+        share = weights * np.cos(angle * points) ** 3 * np.sin(angle * points)
         rows.append((decay, 0.0, log_weight, across, -1.0))
         for point, part in zip(points, share / share.sum(), strict=True):
             theta = min(math.sin(angle * point), phi)

@@ -5,9 +5,12 @@ modes of a free beam, whose variances fall as 1 / root**4 with cos(root) cosh(ro
 `BENDS` hold 99.7% of its variance. Beyond the record the curve carries on at its last rate, and the
 walk carries on too.
 
-The walk's sd, in units of the noise's sd about its own mean, is half-Cauchy(0.5) on `AMPLITUDES`.
+The walk's sd, in units of the noise's sd about its own mean, has a scale of 0.5. It is half-Normal
+with chance 0.8, and else half-Cauchy, which admits curves far larger than the noise. Each of
+`AMPLITUDES` takes the probability that is nearest to it.
 """
 
+import math
 from typing import ClassVar
 
 import jax
@@ -17,7 +20,7 @@ from jaxtyping import Array
 
 from trendscan.marginal.regression import Regression
 from trendscan.marginal.trend import Candidates, Landmarks, TrendModel
-from trendscan.marginal.wander import wandering_line
+from trendscan.marginal.wander import Wander, wandering_line
 from trendscan.spec import Numbers
 
 BENDS = 8
@@ -25,8 +28,10 @@ ROOTS = _HALVES = (np.arange(BENDS) + 1.5) * np.pi
 for _ in range(8):
     ROOTS = _HALVES + (-1.0) ** np.arange(BENDS) * np.arcsin(1 / np.cosh(ROOTS))
 INTENSITY = 420  # of the walk on [0, 1] whose bends have a mean variance of 1
+FINER_RATE = INTENSITY / (np.pi**2 * (BENDS + 1))  # the sum of INTENSITY / root**2 over the rest
 AMPLITUDES = np.geomspace(0.1, 300, 15)
-CHANCES = AMPLITUDES / (1 + (AMPLITUDES / 0.5) ** 2)
+_EDGES = np.r_[0, np.sqrt(AMPLITUDES[1:] * AMPLITUDES[:-1]), np.inf] / 0.5
+CHANCES = np.diff([0.8 * math.erf(x / 2**0.5) + 0.4 * math.atan(x) / math.pi for x in _EDGES])
 LAG_SHARES = 1 - np.sqrt((np.arange(16) + 0.5) / 16)  # quantiles of the lag between two times
 
 
@@ -43,10 +48,16 @@ class Smooth(TrendModel):
         bends, slopes = jax.jvp(_bends, (inside,), (place - inside,))
         return bends + slopes
 
-    def variances_beyond(self, time: Array, landmarks: Landmarks) -> tuple[Array, Array]:
+    def variances_left_out(
+        self, time: Array, landmarks: Landmarks, wander: Wander
+    ) -> tuple[Array, Array]:
+        """Those of the walk beyond the record, and of the finer bends, which matter to a rate."""
         span = landmarks.last - landmarks.first
-        beyond = jnp.maximum(jnp.maximum(time - landmarks.last, landmarks.first - time), 0) / span
-        return INTENSITY * beyond**3 / 3, INTENSITY * beyond / span**2
+        outside = jnp.maximum(time - landmarks.last, landmarks.first - time) / span
+        beyond, walk = jnp.maximum(outside, 0), INTENSITY * wander.variance
+        # A bend's squared slope is four times its average at an end.
+        finer = FINER_RATE * wander.finer * (1 + 3 * jnp.exp(ROOTS[-1] * jnp.minimum(outside, 0)))
+        return (finer + walk * beyond / 3) * beyond**2, (finer + walk * beyond) / span**2
 
     def floats(self, length: int) -> int:
         return length

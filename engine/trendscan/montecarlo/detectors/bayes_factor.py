@@ -102,6 +102,7 @@ class BayesFactor(Detector):
         noise = noise.replaced(**{name: given[name] for name in noise.hyperparameters()})
         models = with_arguments(chosen_models(self.model), given)
         times = TimeAxis(np.asarray(setup.prefixes.time))
+        noise.check_times(np.diff(times.values) / setup.prefixes.steps[:, None])
         settings = {"scale": given["scale"], "noise": noise, "min_segment": self.min_segment}
         comparison, layout = Comparison(times, setup.runtime, models, **settings), setup.layout  # type: ignore[arg-type]
         if not sets_aside(self.outliers):

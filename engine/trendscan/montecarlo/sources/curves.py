@@ -70,6 +70,7 @@ class NoisyCurve(Source):
         noise, shape = self.true_noise(), MODELS[self.SHAPE]
         if len(time) > 1.1 * noise.LONGEST:  # which allows for padding
             raise InputError(f"n is over {noise.LONGEST:,}, the most for this noise; give less.")
+        noise.check_times(np.diff(time) / self.step(time))
         return draws.Curve(
             (time - time[0]) * 1.0,
             self.step(time),

@@ -1,0 +1,111 @@
+"""The noises and the smooth model against dense.py."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import signal, special
+
+import dense
+import trendscan as ts
+from trendscan.noise import AR2, ARMA, LongMemory, White
+from trendscan.series import refinement
+
+MODELS = ("linear", "hinge", "step")
+RNG = np.random.default_rng(0)
+GAPPED = np.delete(np.arange(34.0), [3, 14, 15, 16, 25, 31])
+UNEVEN = np.cumsum(RNG.uniform(0.6, 1.4, 28))
+VALUES = RNG.normal(size=28) + 0.004 * np.arange(28) ** 2
+GIVEN = {
+    "white": (White(), lambda time: np.eye(len(time))),
+    "ARMA": (ARMA(0.9, 0.6), lambda time: dense.arma(time, 0.9, 0.6)),
+    "AR2": (AR2(0.9, -0.5), lambda time: dense.ar2(time, 0.9, -0.5)),
+    "long memory": (LongMemory(0.85), lambda time: dense.fractional(time, 0.85)),
+}
+
+
+def factors(time, values=VALUES, models=MODELS, **settings):
+    return ts.compare(pd.Series(values, time), models, outliers="keep", **settings).log_bayes_factor
+
+
+@pytest.mark.parametrize("name", GIVEN)
+def test_given_parameters(name):
+    noise, covariance = GIVEN[name]
+    for time in [GAPPED] + [UNEVEN] * (name != "AR2"):
+        expected = dense.log_bayes_factors(time, VALUES, MODELS, [(covariance(time), 1)], 5)
+        assert_allclose(factors(time, noise=noise), expected, rtol=0, atol=1e-5)
+
+
+def test_min_segment_is_a_sweep():
+    noises = [(dense.arma(GAPPED, 0.9, 0.6), 1)]
+    expected = [dense.log_bayes_factors(GAPPED, VALUES, MODELS, noises, k) for k in (3, 9)]
+    assert_allclose(factors(GAPPED, noise=ARMA(0.9, 0.6), min_segment=[3, 9]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("time", [GAPPED, UNEVEN], ids=["gaps", "uneven"])
+def test_the_default_noise_and_the_trend(time):
+    expected = dense.log_bayes_factors(time, VALUES, MODELS, dense.default_noises(time), 5)
+    result = ts.compare(pd.Series(VALUES, time), MODELS, extras="trend")
+    assert_allclose(result.log_bayes_factor, expected, rtol=0, atol=0.02)
+    ends = dense.trend(time, VALUES)
+    found = [result.trend_lower, result.trend, result.trend_upper]
+    assert_allclose(found, ends, rtol=0, atol=0.005 * np.ptp(ends))
+
+
+def test_other_noises_integrate_their_priors():
+    points, weights = special.roots_sh_legendre(24)
+    hursts = [
+        (dense.fractional(GAPPED, (1 + x) / 2), w) for x, w in zip(points, weights, strict=True)
+    ]
+    partials = [
+        (dense.ar2(GAPPED, x * (2 - 2 * z), 2 * z - 1), w * v)
+        for x, w in zip(points, weights, strict=True)
+        for z, v in zip(points, weights, strict=True)
+    ]
+    for noise, noises in ((LongMemory(), hursts), (AR2(), partials)):
+        expected = dense.log_bayes_factors(GAPPED, VALUES, MODELS, noises, 5)
+        assert_allclose(factors(GAPPED, noise=noise), expected, rtol=0, atol=0.02)
+
+
+def test_the_smooth_model_is_an_integrated_walk():
+    """Eight bends stand for the whole walk, and 16 lags for the noise's scatter."""
+    for values in (VALUES, VALUES + 3 * np.sin(GAPPED / 6)):
+        noises = [(dense.arma(GAPPED, 0.6, 0.2), 1)]
+        expected = dense.log_bayes_factors(GAPPED, values, ["smooth"], noises, 5)
+        found = factors(GAPPED, values, "smooth", noise=ARMA(0.6, 0.2))
+        assert_allclose(found, expected, rtol=0, atol=0.05)
+
+
+def test_the_direction_of_time_does_not_matter():
+    backwards = pd.Series(5 - 3 * VALUES, 2000 - GAPPED)
+    expected = ts.compare(pd.Series(VALUES, GAPPED)).log_bayes_factor
+    assert_allclose(ts.compare(backwards).log_bayes_factor, expected, atol=1e-6)
+
+
+def test_ar2_refuses_uneven_times():
+    with pytest.raises(ts.InputError, match="no valid correlations"):
+        factors(UNEVEN, noise=AR2(0.9, -0.5))
+    gaps = pd.Series(VALUES, UNEVEN)
+    with pytest.raises(ts.InputError, match="AR2"):
+        ts.simulate.Trend(noise=AR2(0.9, -0.5), gaps=gaps).sample(20)
+    with pytest.raises(ts.InputError, match="AR2"):
+        ts.power(ts.simulate.Trend(gaps=gaps), ts.detectors.BayesFactor(noise=AR2()), 20, 16)
+
+
+@pytest.mark.parametrize("name", GIVEN)
+def test_sources_draw_each_noise(name):
+    noise, covariance = GIVEN[name]
+    y = ts.simulate.Trend(noise=noise).sample(12, 20_000).values
+    assert_allclose(np.cov(y.T), covariance(np.arange(12.0)), atol=0.04)  # four standard errors
+
+
+@pytest.mark.slow
+def test_a_long_record_keeps_the_nodes_that_matter(monkeypatch):
+    rng, n = np.random.default_rng(1), 2000
+    slow = signal.lfilter([1], [1, -0.95], rng.normal(size=(3, n))) * [[0], [0.3], [1]]
+    y = slow + rng.normal(size=(3, n)) + 3 * np.arange(n) / n
+    pruned = ts.compare(y, ("constant", "linear"), extras="trend")
+    monkeypatch.setattr(refinement, "WHOLE_RULE_NODES", 10**6)
+    whole = ts.compare(y, ("constant", "linear"), extras="trend")
+    assert_allclose(pruned.log_bayes_factor, whole.log_bayes_factor, rtol=0, atol=0.005)
+    assert_allclose(pruned.trend_lower, whole.trend_lower, rtol=0.005)
