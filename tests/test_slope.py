@@ -69,7 +69,12 @@ def test_sweeps_of_prior_and_rho_cross():
 
 def test_powers():
     analysis = Slope(
-        TimeAxis(TIME), Runtime(), Normal(0, 0.05), extras="interval", powers=(0.64, 1.3)
+        TimeAxis(TIME),
+        Runtime(),
+        Normal(0, 0.05),
+        extras="interval",
+        noise=ts.noise.AR1(),
+        powers=(0.64, 1.3),
     )
     # A Normal density to the power 0.64 is a Normal with its sd divided by 0.8.
     assert_agrees(analysis.plan().compute(Y[None]), stats.norm.logpdf(RATES, 0, 0.0625), power=1.3)

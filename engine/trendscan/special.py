@@ -163,5 +163,6 @@ def each_matrix(function: Callable[..., Any], *stacks: Array) -> Any:
     Given a batch, jaxlib shares it among XLA's threads and blocks one to wait. As many such calls
     at once as there are cores then wait for each other for ever.
     """
-    in_turn = jax.vmap(jax.custom_batching.sequential_vmap(function))
+    # The lambda hides `function`'s defaults, which would be traced.
+    in_turn = jax.vmap(jax.custom_batching.sequential_vmap(lambda *each: function(*each)))
     return jax.lax.platform_dependent(*stacks, cpu=in_turn, default=jax.vmap(function))

@@ -90,7 +90,7 @@ def _effects(
             each.append(
                 (
                     part._replace(regressions=[], prediction=None),
-                    _moments(fit, [0, *row], zero, zero),
+                    _moments(fit, [0.0, *map(float, row)], zero, zero),
                 )
             )
 

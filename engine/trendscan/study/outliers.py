@@ -24,7 +24,6 @@ OUTPUTS: dict[str, tuple[Axis, ...]] = {
 DTYPES: dict[str, type] = {
     "set_aside": np.int64,
     "set_aside_time": np.float64,
-    "set_aside_value": np.float64,
 }
 
 

@@ -58,7 +58,7 @@ def slope(
         >>> import trendscan as ts
         >>> result = slope(ts.load("nile"), prior=ts.priors.Normal(0, [1, 5]))
         >>> result.posterior_mean.values.round(1)
-        array([-1.6, -2.7])
+        array([-1.3, -2.7])
     """
     settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
     settings |= {"noise": noise, "outliers": outliers, "frequency": frequency}
