@@ -67,6 +67,7 @@ def test_outliers_become_gaps_and_are_named():
     assert list(marks.get_xdata()[:2]) == [1990, 2020]
 
 
+@pytest.mark.slow
 def test_the_detector_sets_aside_what_compare_does():
     source = ts.simulate.Trend(0.06, dof=2.5)
     draws, shares = source.sample(30, 256), {}

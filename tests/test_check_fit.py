@@ -7,6 +7,8 @@ from scipy import signal
 
 import trendscan as ts
 
+pytestmark = pytest.mark.slow
+
 
 def noise(rho, series, n, seed=0):
     shocks = np.random.default_rng(seed).normal(0, np.sqrt(1 - rho**2), (series, n + 100))

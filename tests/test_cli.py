@@ -35,16 +35,29 @@ def cli(monkeypatch, capsys, tmp_path):
 def test_analyse_gives_the_verdict_a_figure_and_a_page(cli, tmp_path):
     printed = cli("analyse", "nile", "--plot", "a.png", "--report", "a.html", "-o", "a.nc")
     # Cobb (1978) dates the Nile's fall to 1899; the tests' numbers are in tests/golden.
-    for words in ("evidence of a trend", "a shift in level", "in 1899", "-2.71", "slope -2.6"):
+    for words in ("evidence of a trend", "a shift in level", "in 1899", "-27.1", "slope -26"):
         assert words in printed
     assert "1871 to 1970: 100 values, 0 gaps" in printed
-    assert "The rate now is most likely 0" in printed
+    assert "10^8 m^3 a decade (95% interval" in printed
     assert ts.open_result("a.nc").best_model == "step"
     assert Image.open("a.png").width > 1000
     page = (tmp_path / "a.html").read_text()
     for words in ("in 1899", "Zellner-Siow", "trendscan analyse nile --plot", "data:image/png"):
         assert words in page
     assert "http:" not in page.replace("http-equiv", "")
+
+
+def test_forecast_names_its_outlier_and_crossing_in_the_users_units(cli):
+    years = np.arange(1981, 2021)
+    values = 0.1 * (years - 1981) + 0.05 * np.sin(years**2) + 50 * (years == 1999)
+    pd.DataFrame({"year": years, "v": values}).to_csv("v.csv", index=False)
+    model = ("--models", "linear", "--noise", "White", "--threshold", "4.95")
+    printed = cli(
+        "forecast", "v.csv", *model, "--units", "mm", "--label", "Rain", "--report", "f.html"
+    )
+    # The line reaches 4.95 midway between 2030 and 2031.
+    for words in ("forecast for 2050 is 6.9", "in 1999", "above 4.95 mm", "is 2031"):
+        assert words in printed
 
 
 def test_many_series_get_a_row_each_and_their_names_stay_text(cli, tmp_path):
@@ -135,6 +148,7 @@ def test_run_lists_the_bundled_scenarios(cli):
     assert "warming-surge When would a surge" in cli("run")
 
 
+@pytest.mark.slow
 def test_bench_saves_runs_and_compares_them(cli):
     assert "float32" in cli("bench", "--quick", "--workload", "mann_kendall", "-o", "old.json")
     run = ts.open_result("old.json")
@@ -191,6 +205,7 @@ def test_help_imports_no_array_library():
     assert not {"jax", "numpy"} & {line.split("|")[-1].strip() for line in printed.splitlines()}
 
 
+@pytest.mark.slow
 def test_the_program_cache_is_private_and_survives_damage(tmp_path):
     model = ("--likelihood", "Gaussian([800, 1100], 150)", "--transition", "Static")
 
@@ -208,6 +223,7 @@ def test_the_program_cache_is_private_and_survives_damage(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_long_work_shows_a_bar_and_stops_on_ctrl_c():
     ours, theirs = os.openpty()
     arguments = ("power", "--detector", "LeastSquares", "--replicates", "2000000000")
@@ -221,6 +237,7 @@ def test_long_work_shows_a_bar_and_stops_on_ctrl_c():
     os.close(ours)
 
 
+@pytest.mark.slow
 def test_cubes_are_drawn_as_maps():
     flows = ts.load("nile")
     cube = flows * xr.DataArray([[1, -1], [np.nan, 2]], {"lat": [0.0, 5], "lon": [10.0, 15]})

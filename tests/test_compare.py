@@ -138,6 +138,7 @@ def test_rho_posterior_against_a_fine_grid(n):
     assert_allclose(result.rho_posterior, mass.reshape(100, -1).sum(1), atol=0.05 * 5 * mass.max())
 
 
+@pytest.mark.slow
 def test_nodes_in_turns_give_the_same_answer(monkeypatch):
     y, arguments = np.random.default_rng(5).normal(size=20), {"extras": ("change_point", "rate")}
     whole = released.compare(y, ("linear", "step"), **arguments)
@@ -147,6 +148,7 @@ def test_nodes_in_turns_give_the_same_answer(monkeypatch):
         assert_allclose(chunked[name], whole[name], atol=1e-8)
 
 
+@pytest.mark.slow
 def test_series_that_break_other_tools():
     with pytest.raises(ts.InputError, match="constant"):
         released.compare([42] * 10)

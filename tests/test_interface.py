@@ -120,8 +120,8 @@ def test_results_record_their_making_and_leave_jax_alone():
 @pytest.mark.parametrize("analysis", [ts.upticks, ts.compare, ts.slope, ts.evidence])
 def test_float32_is_close(analysis):
     single = analysis(Y + 300, precision="float32")
-    single = single.drop_dims("outlier", errors="ignore")  # times keep their digits
-    assert np.float64 not in [variable.dtype for variable in single.values()]
+    numbers = single.drop_vars("set_aside_time", errors="ignore")  # times keep their digits
+    assert np.float64 not in [variable.dtype for variable in numbers.values()]
     xr.testing.assert_allclose(single, analysis(Y + 300), rtol=0, atol=1e-3)
 
 

@@ -19,6 +19,8 @@ from trendscan.analyses.track import passes
 from trendscan.runtime import options
 from trendscan.runtime.programs import Program, jax_settings
 
+pytestmark = pytest.mark.slow
+
 Y = pd.Series([1.0, 3, 2, 2, 5, 4, 7, 6, 9, 8, 9, 12], [0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12])
 GRID, WALK = ts.likelihoods.Gaussian(np.arange(12), [1, 2, 3]), tr.RandomWalk("mean", [0.1, 0.2])
 MOVES = tr.Together(tr.Reset(0.1), tr.Drift("mean", 1), tr.CauchyWalk("sd", 1))

@@ -9,6 +9,8 @@ from scipy import signal, special, stats
 import reference
 import released
 
+pytestmark = pytest.mark.slow
+
 MODELS = ("constant", "linear", "hinge", "step")
 LOG_G = np.arange(-4, 24, 0.5)
 

@@ -52,6 +52,7 @@ def test_the_default_noise_and_the_trend(time):
     assert_allclose(found, ends, rtol=0, atol=0.005 * np.ptp(ends))
 
 
+@pytest.mark.slow
 def test_other_noises_integrate_their_priors():
     points, weights = special.roots_sh_legendre(24)
     hursts = [

@@ -21,6 +21,8 @@ from trendscan.models.trends import MODELS
 from trendscan.runtime.programs import jax_settings
 from trendscan.series.records import records_of
 
+pytestmark = pytest.mark.slow
+
 PARTS = {"__name__": "outside"}
 for example in examples(ROOT / "docs/extending.md"):
     if "\nclass " in example:

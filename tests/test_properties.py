@@ -14,7 +14,7 @@ import trendscan as ts
 from trendscan.priors import Box, Normal
 from trendscan.runtime.programs import compilations
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("error::RuntimeWarning"), pytest.mark.slow]
 ANALYSES = {
     "upticks": ts.upticks,
     "compare": ts.compare,

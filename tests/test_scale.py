@@ -50,6 +50,8 @@ assert evidence(device="cpu:2").device == "cpu" and evidence().device == "4 x cp
 def test_kill_then_resume(tmp_path, monkeypatch):
     code = f"""
 from trendscan.runtime.checkpoint import Checkpoint
+
+pytestmark = pytest.mark.slow
 save = Checkpoint.save
 def save_then_die(self, *given):
     save(self, *given)

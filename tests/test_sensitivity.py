@@ -4,6 +4,8 @@ from scipy import stats
 
 import trendscan as ts
 
+pytestmark = pytest.mark.slow
+
 GRID = np.arange(101) / 100
 MEANS = [0.4, 0.5, 0.55, 0.6]
 RATES, SPREADS = ts.priors.Normal(0, [0.1, 1]), ts.priors.Conjugate(slope_spread=[0.1, 1])

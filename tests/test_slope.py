@@ -9,6 +9,7 @@ from scipy import signal, special, stats
 import reference
 import released
 from trendscan.analyses.slope.analysis import Slope
+from trendscan.noise import AR1
 from trendscan.priors import Cauchy, Normal, Uniform
 from trendscan.runtime.options import Runtime
 from trendscan.series.time_axis import TimeAxis
@@ -73,7 +74,7 @@ def test_powers():
         Runtime(),
         Normal(0, 0.05),
         extras="interval",
-        noise=ts.noise.AR1(),
+        noise=AR1(),
         powers=(0.64, 1.3),
     )
     # A Normal density to the power 0.64 is a Normal with its sd divided by 0.8.
