@@ -57,5 +57,5 @@ def _doubt(row: dict[str, Any]) -> str:
     own = row["log_trend_factor"]
     slower = row.get("slower_noise_log_trend_factor", own)
     moves = (slower > CONVINCING, slower < -CONVINCING) != (own > CONVINCING, own < -CONVINCING)
-    cause = "if the noise is slower" if moves else "at every prior scale"
+    cause = "under a prior of slower noise" if moves else "at every prior scale"
     return f", but that verdict does not hold {cause}"
