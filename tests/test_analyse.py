@@ -113,6 +113,8 @@ def test_crossing_a_threshold():
     assert_allclose(result.crossing_probability, chance, atol=0.02)
     assert result.crossing_time == result.time[np.argmax(chance >= 0.5)]
     assert np.isnan(ts.forecast(y, 2040, "linear", rho=0, threshold=900).crossing_time)
+    passed = ts.forecast(-y, 2040, "linear", rho=0, threshold=-300)
+    assert "below -300 already" in summarise(passed).findings[0]
 
 
 def test_a_long_records_isolated_values_are_drawn():

@@ -41,8 +41,9 @@ def forecast(
     Returns:
         `forecast` (the mean), `forecast_lower` and `forecast_upper` over `time`, with `compare`'s
         outputs. With a `threshold` or a list of them, in y's units: the `crossing_probability`
-        that the curve itself has passed it by each time, `crossing_upwards` or not; and the
-        median `crossing_time` with its interval, each NaN if it is later than `until`.
+        that the curve itself has passed it by each time, going away from y's mean
+        (`crossing_upwards` or not); and the median `crossing_time` with its interval. Each is NaN
+        if it is later than `until`, and y's last time if it has come already.
 
     Example:
         >>> import trendscan as ts

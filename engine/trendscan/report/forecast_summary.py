@@ -1,5 +1,6 @@
 """`forecast` in words."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,7 @@ MAX_ROWS, MAX_THRESHOLDS = 11, 5
 
 def summarise_forecast(result: xr.Dataset) -> Summary:
     settings, last = settings_of(result), result.isel(time=-1)
+    year = partial(_year, first=result.time.values[0])
     units, level = result.attrs.get("units", ""), f"{100 * settings['level']:g}%"
     shown = result if last.forecast.size == 1 else result.isel(time=[-1])
     columns = {
@@ -44,15 +46,17 @@ def summarise_forecast(result: xr.Dataset) -> Summary:
             each = np.atleast_1d(settings["threshold"])
             rows = [last.isel(threshold=k) for k in range(len(each))] if len(each) > 1 else [last]
             findings += [
-                _crossing(row, f"{x:g} {units}".strip()) for row, x in zip(rows, each, strict=True)
+                _crossing(row, f"{x:g} {units}".strip(), year)
+                for row, x in zip(rows, each, strict=True)
             ]
     elif (aside := result.get("set_aside", xr.DataArray(0)) > 0).any():
         findings.append(f"{tally(aside.sum(), 'series has', 'series have')} outliers set aside.")
     if "crossing_time" in result:
         ends = {"median": "", "from": "_lower", "to": "_upper"}
         crossing: dict[str, Any] = {
-            words: (last[f"crossing_time{end}"], _year) for words, end in ends.items()
+            words: (last[f"crossing_time{end}"], year) for words, end in ends.items()
         }
+        crossing["going"] = (xr.where(last.crossing_upwards, "up", "down"), str)
         crossing[f"chance by {when(last.time.item())}"] = (last.crossing_probability, percent)
         tables.append(row_table("When the curve crosses the threshold", crossing))
     findings.append(
@@ -68,18 +72,19 @@ def summarise_forecast(result: xr.Dataset) -> Summary:
     return Summary("What comes next?", headline, findings, tables, methods)
 
 
-def _year(time: Any) -> str:
-    return "later" if np.isnan(time) else when(time)
+def _year(time: Any, first: float) -> str:
+    return "later" if np.isnan(time) else "already" if time < first else when(time)
 
 
-def _crossing(row: xr.Dataset, threshold: str) -> str:
+def _crossing(row: xr.Dataset, threshold: str, year: Callable[[Any], str]) -> str:
     side, end = "above" if row.crossing_upwards else "below", when(row.time.item())
+    if year(row.crossing_time) == "already":
+        return f"The curve, without the noise, is most likely {side} {threshold} already."
     chance = (
-        f"The curve, without the noise, is {side} {threshold} by {end} with probability "
+        f"The curve, without the noise, goes {side} {threshold} by {end} with probability "
         f"{percent(row.crossing_probability)}."
     )
     if np.isnan(row.crossing_time):
         return chance
-    upper = f"after {end}" if np.isnan(row.crossing_time_upper) else when(row.crossing_time_upper)
-    first = f"{when(row.crossing_time)} ({when(row.crossing_time_lower)} to {upper})"
-    return f"{chance} The first such year in the forecast is {first}."
+    interval = with_interval(row, "crossing_time", year).replace("later", f"after {end}")
+    return f"{chance} The year in which it does is {interval}."

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trendscan.models.trends import MODELS
 from trendscan.report.wording import spec_text
 
 NOISES = {
@@ -24,17 +25,21 @@ def _noise(recorded: dict[str, Any]) -> str:
 
 def comparison_methods(settings: dict[str, Any], models: list[str]) -> str:
     shortest = settings["min_segment"]
-    segment = "a tenth of the values, or five" if shortest == "auto" else f"{shortest} values"
+    segment = (
+        "a tenth of the values or five, whichever is more"
+        if shortest == "auto"
+        else f"{shortest} values"
+    )
+    changes = any(MODELS[name].CHANGES for name in models if name in MODELS)
     return (
         f"The models {', '.join(models)} were compared by their marginal likelihoods, after Dose "
-        "and Menzel (2004), with equal prior probabilities for the models and for the change "
-        f"points, each segment holding at least {segment}. "
-        + "The smooth model is a line plus an integrated random walk. "
-        * ("smooth" in models)
+        "and Menzel (2004), with equal prior probabilities. "
+        + f"Change points were equally likely, each segment holding at least {segment}. " * changes
+        + "The smooth model is a line plus an integrated random walk. " * ("smooth" in models)
         + f"The noise was {_noise(settings['noise'])}. The level had a flat prior, the variance "
         "1/variance, and the other coefficients a Zellner-Siow prior of scale 0.354. "
-        + "Up to three gross outliers, found as spikes about a line in AR(1) noise, were set "
-        "aside. "
+        + "Any gross outliers, up to three, were sought as spikes about a line in AR(1) noise and "
+        "set aside. "
         * (settings["outliers"] == "aside")
         + "The Bayes factor for a trend is the mean of the changing models' against the constant "
         "one; above 3 is called a trend, and below 1/3 no trend. The trend is the whole record's "

@@ -94,7 +94,8 @@ def _one(result: xr.Dataset, level: str) -> Summary:
 def _shape(row: dict[str, Any], rate: str, units: str) -> str:
     best = str(row["best_model"])
     words = MODELS[best].words if best in MODELS else best
-    shape = f"The most probable model is {words} ({percent(row['probability'].max())})"
+    among = "" if "constant" in row["model"] else " of those given, which leave out the constant,"
+    shape = f"The most probable model{among} is {words} ({percent(row['probability'].max())})"
     if best in MODELS and MODELS[best].CHANGES:
         shape += f", in {with_interval(row, 'change_point', when)}"
     if best == "hinge" and "rate_before" in row:

@@ -138,7 +138,8 @@ class Reader:
         known = self._kinds(argument) | self.functions
         spelt = {key.lower(): key for key in known}
         if (key := spelt.get(name.lower().replace("_", ""))) is None:
-            raise InputError(f"{name} is unknown; {suggestion(name, known)}")
+            offered = known if positional or keywords else self._kinds(argument) or known
+            raise InputError(f"{name} is unknown; {suggestion(name, offered)}")
         signature = inspect.signature(known[key])
         names = list(signature.parameters)
 

@@ -104,7 +104,7 @@ class Extras:
             triples[curve] = bands if curve == "rate" else bands + level[..., None]
         found = {name + end: a[..., n] for name, a in triples.items() for n, end in enumerate(ENDS)}
         if self.threshold is not None:
-            found |= self._crossing(raw["above"][:, :, : len(self.at) + 1].swapaxes(2, 3))
+            found |= self._crossing(raw["above"][:, :, : len(self.at) + 1].swapaxes(2, 3), records)
         if "rho" in self.names:
             found |= rho_summaries(raw["log_nodes"], raw["lag_one"], nodes, self.levels)
         for which, name in (
@@ -113,9 +113,12 @@ class Extras:
             found |= self._change_point(name, raw["change_points"][:, :, :, which], records)
         return found
 
-    def _crossing(self, above: np.ndarray) -> Arrays:
-        """`above` starts at the record's end, and the crossing is from the curve's side then."""
-        upwards = above[..., :1] < 0.5
+    def _crossing(self, above: np.ndarray, records: Records) -> Arrays:
+        """`above` starts at the record's end, and a crossing leads away from the record's mean."""
+        upwards = (
+            np.reshape(np.asarray(self.threshold), (-1, 1))
+            > records.record.level[:, None, None, None]
+        )
         crossed = np.maximum.accumulate(np.where(upwards, above, 1 - above), -1).clip(0, 1)
         times = np.concatenate([self.time[-1:], self.at, [np.nan]])
         found = {
@@ -124,7 +127,7 @@ class Extras:
         }
         return found | {
             "crossing_probability": crossed[..., 1:],
-            "crossing_upwards": upwards[..., 0],
+            "crossing_upwards": np.broadcast_to(upwards[..., 0], above.shape[:-1]),
         }
 
     def _change_point(self, name: str, compact: np.ndarray, records: Records) -> Arrays:
