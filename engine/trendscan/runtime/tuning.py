@@ -19,6 +19,7 @@ MAX_CROSSED = 64  # series and settings of a zip that are crossed, which is chea
 
 # Regression.
 NODE_FLOATS = 2**21  # that one series holds at once; further nodes are worked through in turn
+NARROW_TURN = 16  # nodes, below which a scan is mostly overhead; worth up to 8 times the memory
 WHOLE_RULE_NODES = 1024  # beyond which finding the nodes that matter beats using them all
 SLOPE_ROWS = 1024  # whose likelihoods, of 4,096 cells each, are on the host at once
 KEPT_MASSES = 2**24  # of priors on rate grids, which many series share

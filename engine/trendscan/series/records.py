@@ -58,7 +58,8 @@ class Layout(NamedTuple):
     def in_turns(self, nodes: Nodes, floats: int, fewest: int = 1) -> Nodes:
         """[series or 1, setting or 1, turn, node], where a model needs `floats` for each node."""
         count = max(nodes.log_weight.shape[-1], fewest)
-        width = max(1, tuning.NODE_FLOATS // max(floats, nodes.noise.floats(self.length)))
+        room = tuning.NODE_FLOATS / max(floats, nodes.noise.floats(self.length))
+        width = int(max(1, room, min(8 * room, tuning.NARROW_TURN)))
         count = count if count <= 512 else -(-count // 256) * 256  # so that programs are few
         width = count if count <= width else 2 ** int(math.log2(width))
         padded = _padded(nodes, -(-count // width) * width)
