@@ -23,11 +23,14 @@ def jobs():
     priors = ts.priors.Normal(np.linspace(0.3, 0.7, 100), np.geomspace(0.01, 0.3, 100))
 
     def cube():
-        ts.compare(xr.DataArray(rng.normal(size=(170, 180, 360)), dims=("time", "lat", "lon")))
+        ts.compare(
+            xr.DataArray(rng.normal(size=(170, 180, 360)), dims=("time", "lat", "lon")),
+            **workloads.AR1_COMPARISON,
+        )
 
     def many_lengths():
         for length in range(20, 220):
-            ts.compare(rng.normal(size=length))
+            ts.compare(rng.normal(size=length), **workloads.AR1_COMPARISON)
         return f"{compilations()} compilations"
 
     def surge():
@@ -57,7 +60,9 @@ def jobs():
     large |= {"compare": 16_384, "power": 40_000, "mann_kendall": 100_000}
     return {
         "cube of 180 x 360 x 170": cube,
-        "100,000 points": lambda: ts.compare(rng.normal(size=100_000)).status.item(),
+        "100,000 points": lambda: ts.compare(
+            rng.normal(size=100_000), **workloads.AR1_COMPARISON
+        ).status.item(),
         "200 lengths": many_lengths,
         "surge": surge,
         "10,000 priors x 100,000": lambda: (

@@ -84,7 +84,7 @@ def log_marginal(time, values, model, covariance, shortest):
 def smooth_log_marginal(time, values, covariance, bent):
     edges = np.r_[0, stats.gmean([AMPLITUDES[1:], AMPLITUDES[:-1]]), np.inf]
     chances = np.diff(
-        0.8 * stats.halfnorm.cdf(edges, 0, 0.5) + 0.2 * stats.halfcauchy.cdf(edges, 0, 0.5)
+        0.7 * stats.halfnorm.cdf(edges, 0, 0.5) + 0.3 * stats.halfcauchy.cdf(edges, 0, 2)
     )
     variances = AMPLITUDES**2 * (1 - covariance.mean())
     terms = [log_marginal(time, values, "linear", covariance + v * bent, 0) for v in variances]

@@ -57,7 +57,7 @@ def compare(
         >>> import trendscan as ts
         >>> result = compare(ts.load("nile"), extras="change_point").sel(model="step")
         >>> round(float(result.log_bayes_factor), 1), int(result.change_point)
-        (6.0, 1899)
+        (5.8, 1899)
     """
     settings = {"models": models, "noise": noise, "rho": rho, "scale": scale, "extras": extras}
     settings |= {

@@ -5,8 +5,8 @@ modes of a free beam, whose variances fall as 1 / root**4 with cos(root) cosh(ro
 `BENDS` hold 99.7% of its variance. Beyond the record the curve carries on at its last rate, and the
 walk carries on too.
 
-The walk's sd, in units of the noise's sd about its own mean, has a scale of 0.5. It is half-Normal
-with chance 0.8, and else half-Cauchy, which admits curves far larger than the noise. Each of
+The walk's sd, in units of the noise's sd about its own mean, is half-Normal(0.5) with chance
+0.7, and else half-Cauchy(2), which admits curves far larger than the noise. Each of
 `AMPLITUDES` takes the probability that is nearest to it.
 """
 
@@ -30,8 +30,8 @@ for _ in range(8):
 INTENSITY = 420  # of the walk on [0, 1] whose bends have a mean variance of 1
 FINER_RATE = INTENSITY / (np.pi**2 * (BENDS + 1))  # the sum of INTENSITY / root**2 over the rest
 AMPLITUDES = np.geomspace(0.1, 300, 15)
-_EDGES = np.r_[0, np.sqrt(AMPLITUDES[1:] * AMPLITUDES[:-1]), np.inf] / 0.5
-CHANCES = np.diff([0.8 * math.erf(x / 2**0.5) + 0.4 * math.atan(x) / math.pi for x in _EDGES])
+_EDGES = np.r_[0, np.sqrt(AMPLITUDES[1:] * AMPLITUDES[:-1]), np.inf]
+CHANCES = np.diff([0.7 * math.erf(x * 2**0.5) + 0.6 * math.atan(x / 2) / math.pi for x in _EDGES])
 LAG_SHARES = 1 - np.sqrt((np.arange(16) + 0.5) / 16)  # quantiles of the lag between two times
 
 
