@@ -39,6 +39,7 @@ def test_its_numbers_are_those_of_their_definitions():
     assert_allclose(result.white_noise_log_trend_factor, white, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_bundled_records():
     warming, nile = ts.analyse(ts.load("hadcrut5")), ts.analyse(ts.load("nile"))
     assert (warming.verdict, warming.verdict_holds, warming.set_aside) == ("trend", True, 0)

@@ -21,6 +21,8 @@ from trendscan.runtime.job import Tiling
 from trendscan.runtime.programs import Program
 from trendscan.simulate import Bernoulli, Bootstrap, Hinge, Trend
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 LENGTHS, MANY = np.arange(10, 46), 20_000
 WARMING = Trend(slope=0.02, sd=0.1, rho=0.5)
@@ -147,14 +149,12 @@ def test_stopping_counts_each_series_first_detection():
         ),
     ],
 )
-@pytest.mark.slow
 def test_surge_quantiles_match_beaulieu_et_al(replicates):
     n = range(54, 72) if replicates == 100_000 else [54, 71]
     found = ts.power(Trend(rho=0.0865), dt.Surge(), n, replicates)
     assert_allclose(found.threshold.sel(n=[54, 71]), [3.108, 2.988], 0, 0.06)
 
 
-@pytest.mark.slow
 def test_counts_are_identical_however_the_work_is_cut(monkeypatch):
     def study(**run_options):
         detectors = {"kendall": dt.MannKendall(), "upticks": dt.Upticks()}
