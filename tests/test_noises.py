@@ -11,6 +11,8 @@ import trendscan as ts
 from trendscan.noise import AR2, ARMA, LongMemory, White
 from trendscan.series import refinement
 
+pytestmark = pytest.mark.slow
+
 MODELS = ("linear", "hinge", "step")
 RNG = np.random.default_rng(0)
 GAPPED = np.delete(np.arange(34.0), [3, 14, 15, 16, 25, 31])
@@ -52,7 +54,6 @@ def test_the_default_noise_and_the_trend(time):
     assert_allclose(found, ends, rtol=0, atol=0.005 * np.ptp(ends))
 
 
-@pytest.mark.slow
 def test_other_noises_integrate_their_priors():
     points, weights = special.roots_sh_legendre(24)
     hursts = [
@@ -100,7 +101,6 @@ def test_sources_draw_each_noise(name):
     assert_allclose(np.cov(y.T), covariance(np.arange(12.0)), atol=0.04)  # four standard errors
 
 
-@pytest.mark.slow
 def test_a_long_record_keeps_the_nodes_that_matter(monkeypatch):
     rng, n = np.random.default_rng(1), 2000
     slow = signal.lfilter([1], [1, -0.95], rng.normal(size=(3, n))) * [[0], [0.3], [1]]

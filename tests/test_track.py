@@ -20,7 +20,7 @@ from trendscan import transitions as tr
 from trendscan.analyses.track import passes
 from trendscan.runtime.programs import compilations
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("error::RuntimeWarning"), pytest.mark.slow]
 
 RATES, MASSES = np.array([1.0, 2, 3, 4]), np.array([0.4, 0.3, 0.2, 0.1])
 COUNTS = pd.Series([1, 0, np.nan, 5, 3], [0, 1, 3, 3.5, 6])
