@@ -87,9 +87,10 @@ def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
             shift = (exponent := stored(exponent)).max(0)
             shares = jnp.exp(exponent - shift) * multiplier * admissible[:, None] / len(admissible)
             return Scores(stored(shares), shift + nodes.log_weight, candidates, jnp.array(False))
-        unexplained = stored(jnp.where(admissible[:, None], fit.rss * (1 / level.rss), 1))
+        share = jnp.clip(fit.rss * (1 / level.rss), EXACT_FIT, 1)
+        unexplained = stored(jnp.where(admissible[:, None], share, 1))
         shares, shift = zellner.candidate_factors(
-            hypotheses.factors[columns], unexplained, admissible, columns
+            hypotheses.factors[columns], unexplained, admissible, columns, len(record.time)
         )
         return Scores(shares, null + shift, candidates, (unexplained.min(0) <= EXACT_FIT).any())
 

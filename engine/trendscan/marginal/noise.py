@@ -27,6 +27,7 @@ from trendscan.spec import Domain, Numbers, Spec
 from trendscan.special import each_matrix, running_sum
 
 WHOLE_STEPS, JITTERED, CLUSTERED = range(3)  # the kinds of spacing
+_NODES_BY_ROOT = {WHOLE_STEPS: (2.5, 7), JITTERED: (2.5, 23), CLUSTERED: (14, 64)}
 NEGLIGIBLE = -1e30  # a log weight that is never chosen, and never makes NaN
 
 
@@ -183,10 +184,13 @@ class Noise(Spec, ABC):
         }
         return Nodes(self.replaced(**values), np.log(weights)[grid].sum(0))
 
-    def places(self, count: int, spacing: int) -> np.ndarray | None:
-        """Where each of `nodes` lies in the unit square, if there are so many that a long record
-        should find those that matter from coarser rules."""
-        return None
+    def has_square(self) -> bool:
+        """Whether a long record may find its own nodes `on_square`."""
+        return False
+
+    def on_square(self, across: np.ndarray, down: np.ndarray, spacing: int) -> Nodes:
+        """Its two free parameters at points of the unit square, with the prior's log density."""
+        raise NotImplementedError
 
     def slower(self) -> "Noise | None":
         """A prior of slower noise, under which a verdict should hold too."""
@@ -224,9 +228,14 @@ class Noise(Spec, ABC):
 
 def node_count(count: int, spacing: int) -> int:
     """Enough nodes for one parameter to hold ln BF to 1e-4, in multiples of the vector width."""
-    root = math.sqrt(count)
-    needed = {WHOLE_STEPS: 2.5 * root + 7, JITTERED: 2.5 * root + 23, CLUSTERED: 14 * root + 64}
-    return 8 * math.ceil(needed[spacing] / 8)
+    slope, base = _NODES_BY_ROOT[spacing]
+    return 8 * math.ceil((slope * math.sqrt(count) + base) / 8)
+
+
+def longest_root(node_count: int, spacing: int) -> float:
+    """The square root of the greatest length that gets this `node_count`."""
+    slope, base = _NODES_BY_ROOT[spacing]
+    return (node_count - base) / slope
 
 
 @cache

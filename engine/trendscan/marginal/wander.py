@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan.marginal.regression import Fit, Regression, fit_line
+from trendscan.marginal.state_space import dot
 from trendscan.special import each_matrix
 
 
@@ -39,6 +40,11 @@ class Wander(NamedTuple):
         return [(weights * product).sum(0) for product in self.products], (weights * rotated).sum(0)
 
 
+def _dot(a: Array, b: Array) -> Array:
+    """Along a short first axis, in a form that XLA fuses."""
+    return dot(list(a), list(b))
+
+
 def wandering_line(
     regression: Regression,
     columns: Float[Array, "time column"],
@@ -50,15 +56,15 @@ def wandering_line(
     sizes, rotation = each_matrix(jnp.linalg.eigh, jnp.einsum("ti,tjn->nij", columns, solved))
     sizes, rotation = jnp.maximum(sizes.T, 0)[:, None], jnp.moveaxis(rotation, 0, -1)
     rotated = (
-        jnp.tensordot(solved, regression.detrended, (0, 0)),
+        jnp.tensordot(regression.detrended, solved, 1),
         *(jnp.tensordot(columns, regression.solved_line[:, j], (0, 0)) for j in range(2)),
     )
-    values, level, time = ((rotation * x[:, None]).sum(0)[:, None] for x in rotated)
+    values, level, time = (_dot(rotation, x[:, None])[:, None] for x in rotated)
     spread = variance / (1 + variance * sizes)
     pairs = [(level, level), (level, time), (time, time)]
     pairs += [(level, values), (time, values), (values, values)]
     products = [
-        whole - (spread * (x * z)).sum(0)
+        whole - _dot(spread, x * z)
         for whole, (x, z) in zip(regression.line_products, pairs, strict=True)
     ]
     fit = fit_line(products[:3], products[3:]).tilted(regression.tilt)

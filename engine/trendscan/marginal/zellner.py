@@ -5,7 +5,7 @@ With u = 1 - R**2, and g ~ InverseGamma(1/2, n scale**2 / 2) (Liang et al. 2008)
     BF = E[(1 + g)**((n - 1 - k) / 2) * (1 + g u)**(-(n - 1) / 2)].
 
 Put w**2 = s u / (s u + 1 - u), with s = scale**2 + 16 / n. Then BF is u**(-(n - 1) / 2) w**(k + 1)
-times a factor that is nearly constant in w. Its logarithm is fitted once for each (n, k, scale)
+times a factor that is nearly constant in w. Its fourth root is fitted once for each (n, k, scale)
 as a short Chebyshev series, so the kernels need neither the integral nor a table.
 
 `dof` is that of the effect's prior, a multivariate t: 1 except when the prior is power-scaled.
@@ -35,7 +35,7 @@ class Factor(NamedTuple):
     count: Numbers  # type: ignore[assignment]
     pivot: Numbers
     series: Numbers  # Chebyshev coefficients, along the last axis
-    extra_dof: Numbers | None  # dof - 1, or None for 0
+    extra_dof: Numbers | None  # dof - 1, or None where nothing is tempered
 
 
 def g_terms(
@@ -65,7 +65,7 @@ def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(2**14)
 def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
-    """The Chebyshev coefficients of the nearly constant factor's logarithm."""
+    """The Chebyshev coefficients of the nearly constant factor's fourth root."""
     pivot = _pivot(count, scale)
     # The prior falls by exp(-e**4) at `start`, and the integrand's tail by exp(-22) at `stop`.
     start = math.log(count * scale**2 / 2) - 4
@@ -78,10 +78,12 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
         integrand = g_terms(log_g, np.exp(log_g), u[:, None], count, columns, scale, dof)
         log_factor = np.logaddexp.reduce(integrand, 1) + math.log(G_STEP)
         log_leading = ((columns + dof) * np.log(square) - (count - 1) * np.log(u)) / 2
-        series = transform @ (log_factor - log_leading)
-        needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE)
+        root = np.exp((log_factor - log_leading) / 4)
+        series = transform @ root
+        needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE * root.min() / 4)
         if needed <= terms - 4:
             break
+    needed = max(needed, TERM_COUNTS[int(count < SHORT)])
     return series[: next(size for size in TERM_COUNTS if size >= needed)]
 
 
@@ -99,23 +101,30 @@ def fit_factors(
     series = np.zeros((len(fitted), max(map(len, fitted))))
     for row, one in zip(series, fitted, strict=True):
         row[: len(one)] = one
-    tails = None if dof == 1 else np.full(counts.shape, dof - 1)
+    tails = None if powers == (1, 1) else np.full(counts.shape, dof - 1)
     return Factor(counts, _pivot(counts, scales), series.reshape(*counts.shape, -1), tails)
+
+
+def _multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None = None) -> Array:
+    """The Bayes factor over u**(-(n - 1) / 2), times any square root that is wanted with it."""
+    square = factor.pivot * u / (factor.pivot * u + (1 - u))
+    short = factor.series.shape[-1] > TERM_COUNTS[0]  # a short record never has the fewest
+    x = 4 * (jnp.where(factor.count < SHORT, jnp.sqrt(square), square) if short else square) - 2
+    later, last = factor.series[..., -1], 0 * factor.series[..., -1]
+    for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
+        later, last = (factor.series[..., term] - last) + x * later, later
+    found = (factor.series[..., 0] + x / 2 * later - last) ** 4 * square ** ((columns + 1) // 2)
+    if columns % 2 == 0:
+        under_root = square if under_root is None else under_root * square
+    if factor.extra_dof is not None:
+        found *= square ** (factor.extra_dof / 2)
+    return found if under_root is None else found * jnp.sqrt(under_root)
 
 
 def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Array, Array]:
     """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm."""
     u = jnp.clip(unexplained, EXACT_FIT, 1)
-    square = factor.pivot * u / (factor.pivot * u + (1 - u))
-    w = jnp.sqrt(square)
-    x = 4 * jnp.where(factor.count < SHORT, w, square) - 2
-    later, last = factor.series[..., -1], 0 * factor.series[..., -1]
-    for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
-        later, last = (factor.series[..., term] - last) + x * later, later
-    exponent = factor.series[..., 0] + x / 2 * later - last - (factor.count - 1) / 2 * jnp.log(u)
-    if factor.extra_dof is not None:
-        exponent += factor.extra_dof * jnp.log(w)
-    return stored(exponent), square * w ** (columns - 1)
+    return stored((1 - factor.count) / 2 * jnp.log(u)), _multiplier(factor, u, columns)
 
 
 def candidate_factors(
@@ -123,9 +132,21 @@ def candidate_factors(
     unexplained: Float[Array, "candidate node"],
     admissible: Bool[Array, " candidate"],
     columns: int,
+    longest: int,
 ) -> tuple[Float[Array, "candidate node"], Float[Array, " node"]]:
-    """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift."""
-    exponent, multiplier = factor_parts(factor, unexplained, columns)
-    shift, _ = factor_parts(factor, unexplained.min(0), columns)
-    shares = jnp.where(admissible[:, None], jnp.exp(exponent - shift) * multiplier, 0)
-    return stored(shares), shift - jnp.log(admissible.sum())
+    """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift.
+
+    `unexplained` is at least `EXACT_FIT`. Whole powers come from squaring, at a third of the
+    cost of exp and log.
+    """
+    least = unexplained.min(0)
+    ratio = least / unexplained
+    if factor.extra_dof is None:
+        halves = jnp.round(factor.count - 1).astype(int)
+        shares = _multiplier(factor, unexplained, columns, jnp.where(halves % 2, ratio, 1))
+        for bit in range(1, (longest - 1).bit_length()):
+            shares, ratio = shares * jnp.where(halves >> bit & 1, ratio, 1), ratio**2
+    else:
+        shares = _multiplier(factor, unexplained, columns) * ratio ** ((factor.count - 1) / 2)
+    shift = (1 - factor.count) / 2 * jnp.log(least) - jnp.log(admissible.sum())
+    return stored(jnp.where(admissible[:, None], shares, 0)), shift

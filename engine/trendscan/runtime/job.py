@@ -10,7 +10,12 @@ import jax
 import numpy as np
 
 from trendscan.runtime.options import Runtime
-from trendscan.runtime.tuning import MANY_SERIES, TILES_PER_CALL, WORTH_FITTING
+from trendscan.runtime.tuning import (
+    MANY_SERIES,
+    SHARING_TILES_PER_CALL,
+    TILES_PER_CALL,
+    WORTH_FITTING,
+)
 
 Arrays = dict[str, np.ndarray]
 Window = dict[str, slice]
@@ -100,6 +105,7 @@ class Job:
         footprint: Floats of working memory per element of a tile.
         widest: Limits on a CPU tile's length along some axes.
         fill_first: An axis to fill tiles from instead, because its elements share work.
+        shares_work: Whether much of the kernel's work is the same in every tile.
     """
 
     kernel: Callable[..., dict[str, Any]]
@@ -110,6 +116,7 @@ class Job:
     widest: dict[str, int] = field(default_factory=dict)
     reduction: Reduction | None = None
     fill_first: str | None = None
+    shares_work: bool = False
 
 
 class Loop(NamedTuple):
@@ -119,6 +126,7 @@ class Loop(NamedTuple):
     """
 
     tile_length: int
+    tiles: int
     positions: tuple[int | None, ...]
 
 
@@ -148,16 +156,14 @@ class Tiling:
     def _join(self) -> Loop:
         """Join tiles into tasks along the first axis. `shape` is then a task's."""
         axis = next(iter(self.job.axes))
-        length = self.shape[axis]
-        self.shape[axis], self.counts[0] = (
-            TILES_PER_CALL * length,
-            -(-self.counts[0] // TILES_PER_CALL),
-        )
+        length, plenty = self.shape[axis], self.counts[0] >= 2 * SHARING_TILES_PER_CALL
+        tiles = SHARING_TILES_PER_CALL if self.job.shares_work and plenty else TILES_PER_CALL
+        self.shape[axis], self.counts[0] = tiles * length, -(-self.counts[0] // tiles)
         positions = [
             given.positions(axis) if isinstance(given, Along) else [None]
             for given in jax.tree.leaves(self.job.inputs)
         ]
-        return Loop(length, tuple(itertools.chain(*positions)))
+        return Loop(length, tiles, tuple(itertools.chain(*positions)))
 
     def _fill(self, runtime: Runtime, wanted: dict[str, int]) -> None:
         room = runtime.hardware.tile_bytes / (8 * self.job.footprint)

@@ -13,7 +13,6 @@ import numpy as np
 
 from trendscan.runtime import program_cache
 from trendscan.runtime.job import Loop
-from trendscan.runtime.tuning import TILES_PER_CALL
 
 CPU_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -103,7 +102,7 @@ def _in_tiles(
         return jax.tree.map(lambda whole, one: whole.at[number].set(one), outputs, tile(number))
 
     blank = jax.tree.map(
-        lambda one: jnp.zeros((TILES_PER_CALL, *one.shape), one.dtype), jax.eval_shape(tile, tiles)
+        lambda one: jnp.zeros((loop.tiles, *one.shape), one.dtype), jax.eval_shape(tile, tiles)
     )
     outputs = jax.lax.fori_loop(jnp.zeros_like(tiles), tiles, write, blank)
     return jax.tree.map(lambda whole: jax.lax.collapse(whole, 0, 2), outputs)

@@ -4,6 +4,7 @@
 CPU_TILE_BYTES = 2**22  # about what a core's caches hold
 GPU_TILE_SHARE = 64  # of the device's memory: leaves room for temporaries and tiles in flight
 TILES_PER_CALL = 8  # on a CPU, where a call costs a fifth of a tile
+SHARING_TILES_PER_CALL = 32  # where each call first does work that all its tiles share
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
 FEWEST_TASKS = 16  # so that a modest job still spreads out, and resumes part of the way
 WORTH_FITTING = 32  # tiles that must repeat some padding before trimming it repays a program
@@ -20,7 +21,7 @@ MAX_CROSSED = 64  # series and settings of a zip that are crossed, which is chea
 # Regression.
 NODE_FLOATS = 2**21  # that one series holds at once; further nodes are worked through in turn
 NARROW_TURN = 16  # nodes, below which a scan is mostly overhead; worth up to 8 times the memory
-WHOLE_RULE_NODES = 1024  # beyond which finding the nodes that matter beats using them all
+WHOLE_RULE_LENGTH = 2000  # values, beyond which finding the nodes that matter beats using all
 SLOPE_ROWS = 1024  # whose likelihoods, of 4,096 cells each, are on the host at once
 KEPT_MASSES = 2**24  # of priors on rate grids, which many series share
 LISTED_PAIRS = 2**22  # of one series, up to which selecting Sen's median beats searching for it

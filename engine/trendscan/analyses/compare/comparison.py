@@ -19,9 +19,9 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.runtime.tuning import MANY_SERIES, WHOLE_RULE_NODES
+from trendscan.runtime.tuning import MANY_SERIES
 from trendscan.series.records import Layout, Records, over_records, records_of
-from trendscan.series.refinement import relevant_nodes
+from trendscan.series.refinement import is_refined, relevant_nodes
 from trendscan.series.status import fit_status
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import Domain, sweepable
@@ -176,13 +176,16 @@ class Comparison(Analysis):
     def _on_records(self, noise: Noise, axis: Axis, records: Records) -> Arrays:
         nodes, extras, fewest = self._nodes(noise, axis, records), self.extras, 1
         if self.like and records.size < MANY_SERIES:
-            count = records.layout.rule(next(self.like.noises.each())).log_weight.shape[-1]
-            extras, fewest = (self.like.extras, count) if count <= WHOLE_RULE_NODES else (extras, 1)
+            twin = next(self.like.noises.each())
+            if not is_refined(records.layout, twin):
+                extras, fewest = self.like.extras, records.layout.rule(twin).log_weight.shape[-1]
         hypotheses, footprint = self.hypotheses(nodes, axis, records.layout, fewest)
         inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(hypotheses)}
         axes = {"series": records.size, "setting": axis.size}
         if not (extras.names or extras.curves):
-            return run(Job(comparison.compare_models, axes, inputs, {}, footprint), self.runtime)
+            shared = len(records.layout.counts) == 1  # the noise's work on the times
+            job = Job(comparison.compare_models, axes, inputs, {}, footprint, shares_work=shared)
+            return run(job, self.runtime)
         # A few more terms cost nothing here, and let most scales and lengths share one program.
         factors = hypotheses.factors
         terms = max([zellner.TERM_COUNTS[1], *(f.series.shape[-1] for f in factors.values())])

@@ -184,28 +184,36 @@ class Tridiagonal(Whitening):
         return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), found)
 
 
-@cache
-def rho_nodes(nodes: int, spacing: int) -> tuple[np.ndarray, np.ndarray]:
-    """Decays -ln(rho) and log weights that integrate over rho ~ Uniform(0, 1).
+def rho_map(points: np.ndarray, spacing: int, longest: float = 1e7) -> tuple[np.ndarray, ...]:
+    """Decays -ln(rho) at points of (0, 1), and the log density there of rho ~ Uniform(0, 1).
 
-    A strong trend piles the integrand up within 1/n**2 of rho = 1, so nodes crowd there. Gaps
-    shorter than the step make it rough at rho = 0 too, which the other two rules reach into.
+    A strong trend piles the integrand up within 1/n**2 of rho = 1, so points crowd there. Gaps
+    shorter than the step make it rough at rho = 0 too, which the other two maps reach into.
     Gaps of very different sizes can put a peak 2 / sqrt(n) wide anywhere in ln(decay), so the
-    clustered rule is nearly even there.
+    clustered map is nearly even there, as far as records of `longest` values need.
     """
     if spacing == CLUSTERED:
-        log_count = 2 * math.log(nodes / 14)  # above that of any series with this many nodes
-        first, last = (math.asinh((end + 1) / 6) for end in (-2 * log_count - 24, log_count + 1))
-        x = np.linspace(first, last, nodes)
+        reach = math.log(longest)
+        first, last = (math.asinh((end + 1) / 6) for end in (-2 * reach - 24, reach + 1))
+        x = first + (last - first) * points
         decay = np.exp(6 * np.sinh(x) - 1)
-        log_weight = np.log(decay * np.cosh(x)) - decay
+        return decay, np.log(6 * (last - first) * decay * np.cosh(x)) - decay
+    rest = 1 - points
+    decay, log_density = -np.log1p(-(rest**3)), np.log(3 * rest**2)
+    if spacing == JITTERED:
+        return 2 * decay, log_density + math.log(2) - decay
+    return decay, log_density
+
+
+@cache
+def rho_nodes(nodes: int, spacing: int) -> tuple[np.ndarray, np.ndarray]:
+    """Decays and log weights that integrate over rho ~ Uniform(0, 1)."""
+    if spacing == CLUSTERED:
+        decay, log_weight = rho_map(np.linspace(0, 1, nodes), spacing, (nodes / 14) ** 2)
         return decay, log_weight - np.logaddexp.reduce(log_weight)
     points, weights = unit_nodes(nodes)
-    rest = 1 - points
-    decay, log_weight = -np.log1p(-(rest**3)), np.log(3 * weights * rest**2)
-    if spacing == JITTERED:
-        return 2 * decay, log_weight + math.log(2) - decay
-    return decay, log_weight
+    decay, log_density = rho_map(points, spacing)
+    return decay, log_density + np.log(weights)
 
 
 def decay_of(rho: Numbers) -> Numbers:

@@ -6,7 +6,6 @@ It is stationary when its partial autocorrelations, phi1 / (1 - phi2) and phi2, 
 """
 
 import math
-from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,7 @@ from jaxtyping import Array
 from trendscan.errors import InputError
 from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, unit_nodes
 from trendscan.marginal.state_space import Matrix, StateSpace, applied, moved, transposed
-from trendscan.models.noise.ar1 import rho_nodes
+from trendscan.models.noise.ar1 import rho_map, rho_nodes
 from trendscan.spec import CORRELATION, Domain, Given, Numbers, given, swept
 
 OFF_STEP = 1e-3
@@ -86,8 +85,13 @@ class AR2(StateSpace):
 
     def nodes(self, count: int, spacing: int) -> Nodes:
         if len(self.free()) == 2:
-            forget, second, log_weight, _ = _lattice(count)
-            return Nodes(_at(forget, second), log_weight)
+            # The two partial autocorrelations' posteriors are nearly independent.
+            rules = unit_nodes(count // 2 + 2), unit_nodes(3 * count // 4)
+            points, weights = (
+                np.meshgrid(*each, indexing="ij") for each in zip(*rules, strict=True)
+            )
+            found = self.on_square(points[0].ravel(), points[1].ravel(), spacing)
+            return Nodes(found.noise, found.log_weight + np.log(weights[0] * weights[1]).ravel())
         if not self.free():
             return Nodes(_at(1 - self.phi1 / (1 - self.phi2), self.phi2), np.zeros(1))
         decay, log_weight = rho_nodes(count if self.phi1 is None else 2 * count, WHOLE_STEPS)
@@ -96,23 +100,16 @@ class AR2(StateSpace):
         second = -1 + (2 - np.abs(self.phi1)) * np.exp(-decay)
         return Nodes(_at(1 - self.phi1 / (1 - second), second), log_weight)
 
-    def places(self, count: int, spacing: int) -> np.ndarray | None:
-        return _lattice(count)[3] if len(self.free()) == 2 else None
+    def has_square(self) -> bool:
+        return len(self.free()) == 2
+
+    def on_square(self, across: np.ndarray, down: np.ndarray, spacing: int) -> Nodes:
+        decay, log_density = rho_map(across, WHOLE_STEPS)
+        log_density = log_density + np.log(math.pi / 2 * np.sin(math.pi * down))
+        return Nodes(_at(-np.expm1(-decay), np.cos(math.pi * down)), log_density)
 
 
 def _at(forget: Numbers, second: Numbers) -> AR2:
     """`forget` is 1 less the lag-one correlation."""
     renewed = forget * (2 - forget) * (1 - second**2)
     return AR2().replaced(phi1=(1 - forget) * (1 - second), phi2=second, renewed=renewed)
-
-
-@cache
-def _lattice(count: int) -> tuple[np.ndarray, ...]:
-    """The two partial autocorrelations' posteriors are nearly independent, so this is a product."""
-    decay, log_weight = rho_nodes(count // 2 + 2, WHOLE_STEPS)
-    points, weights = unit_nodes(3 * count // 4)
-    across, down = np.indices((len(decay), len(points))).reshape(2, -1)
-    share = weights * np.sin(math.pi * points)
-    log_weights = log_weight[across] + np.log(share / share.sum())[down]
-    places = np.c_[(across + 0.5) / len(decay), (down + 0.5) / len(points)]
-    return -np.expm1(-decay)[across], np.cos(math.pi * points)[down], log_weights, places

@@ -15,15 +15,12 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan.errors import InputError
-from trendscan.marginal.noise import CLUSTERED, JITTERED, WHOLE_STEPS, Nodes, Noise, unit_nodes
+from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, longest_root, unit_nodes
 from trendscan.marginal.state_space import Matrix, StateSpace
-from trendscan.models.noise.ar1 import decay_of, rho_nodes
+from trendscan.models.noise.ar1 import decay_of, rho_map, rho_nodes
 from trendscan.spec import CORRELATION, PERSISTENCE, Given, Numbers, given, swept
 
 SLOW_STEPS = (3, 15)  # the range of the slower prior's time scale
-# For each node that one parameter would get. They hold ln BF to about 0.02.
-PHIS_PER_NODE = 0.45
-THETAS_PER_NODE = {WHOLE_STEPS: 0.32, JITTERED: 0.24, CLUSTERED: 0.08}
 
 
 class ARMA(StateSpace):
@@ -62,19 +59,14 @@ class ARMA(StateSpace):
 
     def nodes(self, count: int, spacing: int) -> Nodes:
         if self.phi is None and self.theta is None:
-            decay, theta, log_weight = _lattice(count, spacing)[:3]
+            decay, theta, log_weight = _lattice(count, spacing)
             return Nodes(_at(decay, theta), log_weight)
         if self.theta is None:
             points, weights = unit_nodes(count - 1)
-            ratio = np.append(0, np.sin(math.pi / 2 * points))
-            share = (
-                weights
-                * np.cos(math.pi / 2 * points)
-                * ratio[1:]
-                * (1 - (self.phi * ratio[1:]) ** 2)
-            )
-            log_weight = np.log(np.insert(share / share.sum(-1, keepdims=True), 0, 1, -1) / 2)
-            return Nodes(_at(decay_of(self.phi), self.phi * ratio), log_weight)
+            theta, density = _thetas(np.asarray(self.phi), points)
+            share = weights * density / (weights * density).sum(-1, keepdims=True)
+            log_weight = np.log(np.insert(share, 0, 1, -1) / 2)
+            return Nodes(_at(decay_of(self.phi), np.insert(theta, 0, 0, -1)), log_weight)
         if self.phi is None:
             decay, log_weight = rho_nodes(count, spacing)
             above = -np.log1p(
@@ -83,8 +75,24 @@ class ARMA(StateSpace):
             return Nodes(_at(np.where(self.theta == 0, decay, above), self.theta), log_weight)
         return Nodes(_at(decay_of(self.phi), self.theta), np.zeros(1))
 
-    def places(self, count: int, spacing: int) -> np.ndarray | None:
-        return _lattice(count, spacing)[3] if len(self.free()) == 2 else None
+    def has_square(self) -> bool:
+        return len(self.free()) == 2
+
+    def on_square(self, across: np.ndarray, down: np.ndarray, spacing: int) -> Nodes:
+        """The first quarter of the way down is theta = 0."""
+        decay, log_density = rho_map(across, spacing)
+        theta, density = _thetas(np.exp(-decay), np.maximum(4 * down - 1, 0) / 3)
+        density = np.where(down < 1 / 4, 4, 4 / 3 * density) / 2
+        return Nodes(_at(decay, theta), log_density + np.log(density))
+
+
+def _thetas(phi: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Thetas that are even in angle from 0 to phi, at points of (0, 1); and their prior there."""
+    least = np.maximum(phi, 1e-12)
+    angle = np.arcsin(least)
+    theta = np.sin(angle * points)
+    density = 4 * angle * theta * np.cos(angle * points) ** 3 / (least**2 * (2 - least**2))
+    return np.minimum(theta, phi), density
 
 
 def _at(decay: Numbers, theta: Numbers) -> ARMA:
@@ -94,40 +102,49 @@ def _at(decay: Numbers, theta: Numbers) -> ARMA:
     return ARMA().replaced(decay=decay, white=white)
 
 
-def _even_nodes(count: int, strength: float) -> tuple[np.ndarray, np.ndarray]:
+def _shifted(rule: tuple[np.ndarray, np.ndarray], shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """A rule on (0, 1) whose middle is moved up by `shift`, and whose ends stay."""
+    points, weights = rule
+    angle = math.pi * points
+    return points + shift * np.sin(angle), weights * (1 + math.pi * shift * np.cos(angle))
+
+
+def _even_nodes(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss's points, moved from the ends towards even spacing (Kosloff and Tal-Ezer 1993)."""
     points, weights = unit_nodes(count)
-    x = strength * (2 * points - 1)
-    return (np.arcsin(x) / np.arcsin(strength) + 1) / 2, weights / np.sqrt(1 - x**2)
+    x = 0.68 * (2 * points - 1)
+    return (np.arcsin(x) / np.arcsin(0.68) + 1) / 2, weights / np.sqrt(1 - x**2)
 
 
 @cache
 def _lattice(count: int, spacing: int) -> tuple[np.ndarray, ...]:
-    """Each node's decay, theta, log weight and place, for the default prior.
+    """Each node's decay, theta and log weight, for the default prior.
 
     The posterior is about 1 / sqrt(n) wide in the angles arccos phi and arccos theta. So each phi
-    gets as many thetas as the angle that is left to them calls for. Odd rows get one more, so
-    that neighbours' errors tend to cancel.
+    gets as many thetas as the angle that is left to them calls for. Alternate rows are shifted, so that
+    neighbours' errors tend to cancel. The constants give the fewest nodes that held ln BF to 0.02
+    on lines, steps and parabolas of 20 to 500 values, in eight noises.
     """
-    phis = math.ceil(PHIS_PER_NODE * count + 2)
-    decays, log_weights = rho_nodes(phis, spacing)
+    root = longest_root(count, spacing)
     if spacing == WHOLE_STEPS:
-        points, weights = _even_nodes(phis, 0.6)
-        weights = weights * (1 - points) ** 2
-        decays, log_weights = -np.log1p(-((1 - points) ** 3)), np.log(weights / weights.sum())
+        points, weights = _shifted(unit_nodes(math.ceil(1.45 * root + 0.2)), 0.18)
+        crowding = 1.4 + 0.21 * math.log(root)
+        weights = weights * (1 - points) ** (crowding - 1)
+        decays, log_weights = (
+            -np.log1p(-((1 - points) ** crowding)),
+            np.log(weights / weights.sum()),
+        )
+    else:
+        decays, log_weights = rho_nodes(math.ceil(0.45 * count + 2), spacing)
     rows = []
     for number, (decay, log_weight) in enumerate(zip(decays, log_weights, strict=True)):
-        phi, across = math.exp(-decay), (number + 0.5) / phis
-        angle = math.asin(max(phi, 1e-12))
-        thetas = math.ceil(THETAS_PER_NODE[spacing] * count * angle / (math.pi / 2) + 0.5)
-        points, weights = _even_nodes(thetas + number % 2, 0.85)
-        share = weights * np.cos(angle * points) ** 3 * np.sin(angle * points)
-        rows.append((decay, 0.0, log_weight, across, -1.0))
-        for point, part in zip(points, share / share.sum(), strict=True):
-            theta = min(math.sin(angle * point), phi)
-            rows.append((decay, theta, log_weight + math.log(part), across, point * angle / 1.6))
-    table = np.array(rows)
-    return table[:, 0], table[:, 1], table[:, 2] - math.log(2), table[:, 3:]
+        phi = np.exp(-decay)
+        thetas = math.ceil(0.535 * root * math.asin(phi) * (1 + 0.38 * phi**8) + 2.2)
+        points, weights = _shifted(_even_nodes(thetas), (number % 2 - 1) / (2 * thetas))
+        theta, density = _thetas(phi, points)
+        shares = np.append(1, weights * density / (weights @ density)) / 2
+        rows.append([decay + 0 * shares, np.append(0, theta), log_weight + np.log(shares)])
+    return tuple(np.hstack(rows))
 
 
 class Slower(Noise):
