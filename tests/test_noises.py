@@ -101,12 +101,21 @@ def test_sources_draw_each_noise(name):
     assert_allclose(np.cov(y.T), covariance(np.arange(12.0)), atol=0.04)  # four standard errors
 
 
-def test_a_long_record_keeps_the_nodes_that_matter(monkeypatch):
-    rng, n = np.random.default_rng(1), 2000
-    slow = signal.lfilter([1], [1, -0.95], rng.normal(size=(3, n))) * [[0], [0.3], [1]]
-    y = slow + rng.normal(size=(3, n)) + 3 * np.arange(n) / n
-    pruned = ts.compare(y, ("constant", "linear"), extras="trend")
-    monkeypatch.setattr(refinement, "WHOLE_RULE_NODES", 10**6)
-    whole = ts.compare(y, ("constant", "linear"), extras="trend")
-    assert_allclose(pruned.log_bayes_factor, whole.log_bayes_factor, rtol=0, atol=0.005)
-    assert_allclose(pruned.trend_lower, whole.trend_lower, rtol=0.005)
+@pytest.mark.parametrize(("noise", "n"), [(ARMA(), 170), (ARMA(), 2000), (AR2(), 170)])
+def test_a_fixed_rule_agrees_with_one_that_each_record_refines(noise, n, monkeypatch):
+    rng, time = np.random.default_rng(1), np.arange(n) / n
+    slow = signal.lfilter([1], [1, -0.95], rng.normal(size=(4, n))) * [[0], [0], [0.3], [1]]
+    y = slow + rng.normal(size=(4, n)) + [3 * time, 20 * time, 4 * (time > 0.6), 300 * time**2]
+    found = []
+    for longest in (10**6, 0):
+        monkeypatch.setattr(refinement, "WHOLE_RULE_LENGTH", longest)
+        found.append(ts.compare(y, ("constant", "linear"), noise=noise, extras="trend"))
+    assert_allclose(*(one.log_bayes_factor for one in found), rtol=0, atol=0.02)
+    assert_allclose(*(one.trend_upper - one.trend for one in found), rtol=0.02)
+
+
+def test_the_work_on_a_long_record_hardly_grows_for_each_value(monkeypatch):
+    rounds, log_errors = [], refinement._log_errors
+    monkeypatch.setattr(refinement, "_log_errors", lambda a: rounds.append(1) or log_errors(a))
+    ts.compare(np.random.default_rng(0).normal(size=30_000), ("constant", "linear"))
+    assert 126 * len(rounds) < 3000  # nodes, where a fixed rule has more than one for each value

@@ -86,7 +86,7 @@ class AR2(StateSpace):
     def nodes(self, count: int, spacing: int) -> Nodes:
         if len(self.free()) == 2:
             # The two partial autocorrelations' posteriors are nearly independent.
-            rules = unit_nodes(count // 2 + 2), unit_nodes(3 * count // 4)
+            rules = unit_nodes(3 * count // 4), unit_nodes(count)
             points, weights = (
                 np.meshgrid(*each, indexing="ij") for each in zip(*rules, strict=True)
             )

@@ -121,9 +121,9 @@ def _lattice(count: int, spacing: int) -> tuple[np.ndarray, ...]:
     """Each node's decay, theta and log weight, for the default prior.
 
     The posterior is about 1 / sqrt(n) wide in the angles arccos phi and arccos theta. So each phi
-    gets as many thetas as the angle that is left to them calls for. Alternate rows are shifted, so that
-    neighbours' errors tend to cancel. The constants give the fewest nodes that held ln BF to 0.02
-    on lines, steps and parabolas of 20 to 500 values, in eight noises.
+    gets as many thetas as the angle that is left to them calls for. Every other row is shifted, so
+    that neighbours' errors tend to cancel. The constants give the fewest nodes that hold ln BF to
+    0.02 on lines, steps and parabolas of 20 to 500 values, in eight noises.
     """
     root = longest_root(count, spacing)
     if spacing == WHOLE_STEPS:
