@@ -26,6 +26,7 @@ _HOMES = {
     "plot": "report.figures",
     "animate": "report.figures",
     "write_report": "report.page",
+    "aggregate": "series.aggregate",
     "load": "io.load",
     "save": "io.results",
     "open_result": "io.results",

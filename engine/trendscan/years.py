@@ -8,6 +8,26 @@ import pandas as pd
 # Attributes of a time coordinate whose numbers are calendar years. Analyses average such a
 # series into whole years when it is finer than annual; other numeric times are left as they are.
 CALENDAR_YEARS = {"long_name": "calendar year"}
+FILLED_SPAN = 20_000  # years, beyond which a record holds ages, and is left sparse
+MODEL_YEARS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
+
+
+def calendar_attrs(calendar: str | None) -> dict[str, Any]:
+    """For a time coordinate in years, whose dates were in this CF calendar."""
+    days = MODEL_YEARS.get(str(calendar).lower())
+    return CALENDAR_YEARS | ({"days_in_year": days} if days else {})
+
+
+def filled_axis(times: np.ndarray) -> np.ndarray:
+    """Sorted, distinct times, with absent years or months put in."""
+    per_year = 1 if times.dtype.kind == "i" else 12
+    ticks = np.round(times * per_year).astype(np.int64)
+    if not 0 < np.ptp(times) <= FILLED_SPAN or not np.allclose(
+        ticks, times * per_year, rtol=0, atol=1e-9
+    ):
+        return times
+    axis = np.arange(ticks[0], ticks[-1] + 1, np.gcd.reduce(np.diff(ticks)))
+    return axis if per_year == 1 else axis / 12
 
 
 def dates_to_years(dates: Any) -> np.ndarray:

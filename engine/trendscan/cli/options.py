@@ -25,16 +25,16 @@ running = functools.partial(option, panel="Running")
 
 
 def _reading_field(one: Field) -> tuple[str, Any, None]:
-    """On a command line, all but years and switches are text."""
+    """On a command line, all but numbers and switches are text."""
     about = one.metadata
-    kind = one.type if one.type in (int | None, bool | None) else Text
+    kind = one.type if one.type in (int | None, float | None, bool | None) else Text
     flag = reading(about["help"], *filter(None, [about["flag"]]), metavar=about["metavar"])
     return one.name, Annotated[Texts if about["many"] or one.name == "where" else kind, flag], None
 
 
 _FILE = typer.Argument(
-    help="A table or NetCDF file, - for standard input, or hadcrut5 (the default, except for "
-    "power), nile, washington-cherry or swiss-cherry.",
+    help="A table, NetCDF file or Zarr store, - for standard input, or hadcrut5 (the default, "
+    "except for power), nile, washington-cherry or swiss-cherry.",
     metavar="[FILE]",
 )
 
@@ -91,7 +91,7 @@ class Running:
 
 Frequency = Annotated[
     str,
-    reading("'annual' averages finer data into years; 'native' keeps it and removes the seasons."),
+    reading("'annual' averages finer data into years; 'native' keeps it, less its cycle."),
 ]
 Level = Annotated[float, option("The probability inside intervals.")]
 Seed = Annotated[int, option("Fixes the random draws.")]

@@ -16,9 +16,9 @@ from trendscan.grid.likelihoods import log_chance_of_counts
 from trendscan.grid.scan import Scanned, scan
 
 
-def rises_and_falls(values: Any, adjacent: Any, ties: str) -> tuple[Any, Any]:
+def rises_and_falls(values: Any, earlier: Any, adjacent: Any, ties: str) -> tuple[Any, Any]:
     """Mark each change along the last axis, in NumPy or JAX. One across a gap is neither."""
-    later, earlier = values[..., 1:], values[..., :-1]
+    later = values[..., 1:]
     falls = later <= earlier if ties == "down" else later < earlier
     return (later > earlier) & adjacent, falls & adjacent
 

@@ -9,13 +9,15 @@ import pandas as pd
 from trendscan.errors import InputError
 from trendscan.io import table as names
 from trendscan.io.dates import distinct_texts, holds_dates, is_time
-from trendscan.io.delimited import year_columns
+from trendscan.io.header import year_columns
 from trendscan.io.numbers import is_gap, to_number
 from trendscan.io.options import Options, as_list, counted, listing
 from trendscan.io.table import Table, plain
 
-_LIKE_NUMBER = re.compile(r"[-+\u2212\u2013<>~(]?[.,]?\d|[-+]?inf(inity)?$", re.I)
+_LIKE_NUMBER = re.compile(r"[-+\u2212\u2013<>~(]?[.,]?\d|[-+]?inf(inity)?$|=", re.I)
 _MEMBER = re.compile(r"^(reali[sz]ation|member|ensemble( member)?|ens|run|sim|simulation) ?\d+$")
+_QUANTITY = re.compile(r"\d ?(yr|years?)\b|\b(mean|average|avg|total|per)\b")  # "5-yr mean"
+LAST_YEAR = 2500  # of a column whose name does not say that it holds years
 _MAX_SUGGESTED = 20_000  # values searched for a near miss
 
 
@@ -25,6 +27,8 @@ def lengthen(table: Table) -> None:
     if not across:
         return
     keys = [i for i in table.cells if i not in across and table.cells[i].notna().any()]
+    table.keep_as_labels(keys)
+    table.as_text, table.units = None, {}
     long = table.cells.melt(keys, across, "year", ignore_index=False)
     long["year"] = long["year"].map({i: int(table.name(i)) for i in across})
     table.header = [*(table.header[i] or "series" for i in keys if table.header), "year", "value"]
@@ -41,7 +45,9 @@ def select_rows(table: Table, options: Options) -> list[int]:
         spellings = np.array([_comparable(text) for text in texts])
         for item in as_list(wanted) or [None]:
             text = str(item).strip()
-            matches = np.array(texts) == text if text in texts else spellings == _comparable(text)
+            is_number = to_number(text, ".") is not None  # "1.10" as written, but else 60 is 60.0
+            exact = is_number and text in texts
+            matches = np.array(texts) == text if exact else spellings == _comparable(text)
             if not matches[codes].any():
                 near = get_close_matches(text, texts[:-1][:_MAX_SUGGESTED], 1)
                 hint = f"did you mean {near[0]!r}? Its" if near else "its"
@@ -59,7 +65,7 @@ def select_rows(table: Table, options: Options) -> list[int]:
 
 def _comparable(text: str) -> str:
     number = to_number(text, ".")
-    return text.casefold() if number is None else repr(number)
+    return names.folded(text) if number is None else repr(number)
 
 
 def _texts(cells: pd.Series) -> list[str]:
@@ -82,22 +88,27 @@ def _holds_values(cells: pd.Series) -> bool:
 
 
 def time_column(table: Table) -> int:
-    """Prefer a column named like a year, then like a time, then one that holds years or dates."""
+    """Prefer a column that is named like a time and holds one, then ages, then any with years."""
     cells = table.cells
-    named = table.named(names.YEAR) + table.named(names.TIME)
-    named = [i for i in named if i not in table.named(names.DAY_OF_YEAR) + table.named(names.MONTH)]
+    others = [i for kind in (names.DAY_OF_YEAR, names.MONTH) for i in table.named(kind)]
+    named = [i for i in table.named(names.YEAR) + table.named(names.TIME) if i not in others]
     for column in named:
         if _holds_times(cells[column], 0):
             return column
-    for column in named:
+    keys = [i for kind in (names.STATION, names.ANCILLARY) for i in table.named(kind)]
+    named += table.named(names.AGE)
+    only_time = [i for i in named if not _QUANTITY.search(plain(table.name(i))) and i not in keys]
+    for column in only_time:
         if _holds_values(cells[column]):
             return column
-    keys = [i for kind in (names.STATION, names.ANCILLARY) for i in table.named(kind)]
     unnamed = [i for i in cells if not (table.header and table.header[i])]
+    keys += table.named(names.NOT_TIME) + table.named(names.POSITION)
     for column in cells:
         # Flows and counts also run to hundreds, so a record that ends early needs a named column.
         recent = cells[column].dtype.kind not in "iuf" or cells[column].max() >= 1500
-        if (column in unnamed or column not in keys) and recent and _holds_times(cells[column]):
+        late = cells[column].dtype.kind in "iuf" and LAST_YEAR < cells[column].max() < 10_000
+        is_free = column in unnamed or column not in keys
+        if is_free and recent and not late and _holds_times(cells[column]):
             return column
     raise InputError(
         "this is not a time series: no column holds years or dates. If one does, "

@@ -136,7 +136,7 @@ def regular_years(years: np.ndarray) -> np.ndarray:
     if len(np.unique(whole)) == distinct:
         return whole.astype(np.int64)
     hundredths = np.round(100 * (years - whole), 6)
-    if np.array_equal(np.unique(hundredths), np.arange(1, 13)):  # YYYY.MM
+    if np.isin(hundredths, np.arange(1, 13)).all():  # YYYY.MM
         return (12 * whole + hundredths - 1) / 12
     months = np.floor(12 * years + 0.1)  # the margin allows for 1850.08 as February
     return months / 12 if len(np.unique(months)) == distinct else years

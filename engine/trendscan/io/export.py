@@ -3,23 +3,30 @@
 import math
 import re
 from collections.abc import Hashable
+from datetime import date
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from trendscan.io.limits import check_size
 
 XLSX_ROWS = 1_048_576
+SHEET_COLUMNS = 16_000  # that a spreadsheet can open
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 
 def to_table(result: xr.Dataset) -> pd.DataFrame:
     """Return one table: a column per coordinate and variable, a block of rows per dimension set.
 
-    Cells that do not apply to a block are empty, so unrelated dimensions are never crossed.
+    Cells that do not apply to a block are empty, so unrelated dimensions are never crossed. A batch
+    has a row for each series instead, with columns such as `probability_linear`, if they fit.
     """
+    if (wide := _row_per_series(result)) is not None:
+        return _block(wide)
     blocks = [_block(group) for group in _groups(result)]
     if len(blocks) == 1:
         return blocks[0]
@@ -32,6 +39,30 @@ def to_table(result: xr.Dataset) -> pd.DataFrame:
     return table[sorted(table.columns, key=lambda name: name in result.data_vars)]
 
 
+def _row_per_series(result: xr.Dataset) -> xr.Dataset | None:
+    series = result["status"].dims if "status" in result else ()
+    others = {
+        name: [d for d in one.dims if d not in series] for name, one in result.data_vars.items()
+    }
+    width = sum(math.prod(result.sizes[dim] for dim in dims) for dims in others.values())
+    if not series or width > SHEET_COLUMNS:
+        return None
+    columns = {}
+    for name, dims in others.items():
+        for places in np.ndindex(*(result.sizes[dim] for dim in dims)):
+            index = dict(zip(dims, places, strict=True))
+            suffix = "".join(f"_{_label(result, dim, place)}" for dim, place in index.items())
+            columns[f"{name}{suffix}"] = result[name].variable.isel(index)
+    if len(columns) < width:  # two labels read alike
+        return None
+    return xr.Dataset(columns, result["status"].coords)
+
+
+def _label(result: xr.Dataset, dim: Hashable, place: int) -> str:
+    label = result[dim].values[place] if dim in result.coords else place + 1
+    return f"{label:.7g}" if isinstance(label, float) else str(label)
+
+
 def _groups(result: xr.Dataset) -> list[xr.Dataset]:
     names: dict[frozenset[Hashable], list[Hashable]] = {}
     for name, array in result.data_vars.items():
@@ -42,7 +73,8 @@ def _groups(result: xr.Dataset) -> list[xr.Dataset]:
 def _block(group: xr.Dataset) -> pd.DataFrame:
     if not group.sizes:
         return pd.DataFrame({name: [group[name].item()] for name in (*group.coords, *group)})
-    table = group.to_dataframe().reset_index()
+    stacked = [dim for dim in group.dims if isinstance(group.indexes.get(dim), pd.MultiIndex)]
+    table = group.reset_index(stacked).to_dataframe().reset_index().drop(columns=stacked)
     return table[sorted(table.columns, key=lambda name: name in group.data_vars)]
 
 
@@ -60,7 +92,12 @@ def _as_text(cell: Any) -> Any:
 
 def write_parquet(result: xr.Dataset, path: Path) -> None:
     """Write the table of `to_table` as Parquet."""
-    to_table(result).to_parquet(path, index=False)
+    table = to_table(result)
+    for name in table.columns[
+        [dtype == np.dtype(object) for dtype in table.dtypes]
+    ]:  # a Parquet column has one type
+        table[name] = table[name].map(str, na_action="ignore")
+    table.to_parquet(path, index=False)
 
 
 def write_xlsx(result: xr.Dataset, path: Path) -> None:
@@ -71,9 +108,13 @@ def write_xlsx(result: xr.Dataset, path: Path) -> None:
     def as_cell(sheet: Any, item: Any) -> Any:
         if isinstance(item, float) and not math.isfinite(item):
             item = None if math.isnan(item) else str(item)
-        if not isinstance(item, str):
+        if pd.isna(item) is True:
+            return None
+        if isinstance(item, Real | bool) or (
+            isinstance(item, date) and not getattr(item, "tzinfo", None)
+        ):
             return item
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", item))
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", str(item)))
         cell.data_type = "s"  # otherwise "=1+1" is stored as a formula
         return cell
 

@@ -2,19 +2,25 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from trendscan.errors import InputError
 from trendscan.io import limits
-from trendscan.io.delimited import NoTableError, read_text
+from trendscan.io.delimited import read_text
+from trendscan.io.layout import NoTableError
+from trendscan.io.numbers import UNSAVED
 from trendscan.io.options import Column, Options, listing
 from trendscan.io.table import Table
+
+_UNSAVED_FORMULA = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 
 
 def read_table(content: bytes, options: Options) -> Table:
@@ -74,13 +80,26 @@ def _xlsx_sheets(content: bytes, sheet: Column | None) -> dict[str, str]:
     with parsing("an xlsx workbook"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        limits.check_size(size, limits.WORKBOOK_BYTES, "bytes unpacked", "save it as CSV")
-        with closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book:
+            limits.check_size(size, limits.WORKBOOK_BYTES, "bytes unpacked", "save it as CSV")
+            pages = (name for name in archive.namelist() if "worksheets/" in name)
+            has_unsaved = any(_UNSAVED_FORMULA.search(archive.read(name)) for name in pages)
+        opened = partial(load_workbook, io.BytesIO(content), read_only=True)
+        with closing(opened(data_only=True)) as book, closing(opened()) as formulas:
             texts = {}
             for name in _wanted([page.title for page in book.worksheets], sheet):
-                book[name].reset_dimensions()  # the stated size is often wrong
-                texts[name] = _as_text(book[name].iter_rows(values_only=True))
+                for page in (book[name], formulas[name]):
+                    page.reset_dimensions()  # the stated size is often wrong
+                rows = book[name].iter_rows(values_only=True)
+                if has_unsaved:
+                    pairs = zip(book[name].iter_rows(), formulas[name].iter_rows(), strict=True)
+                    rows = (map(_saved_value, *pair) for pair in pairs)
+                texts[name] = _as_text(rows)
             return texts
+
+
+def _saved_value(cell: Any, formula: Any) -> Any:
+    unsaved = cell.value is None and cell.data_type == "n" and formula.data_type == "f"
+    return UNSAVED if unsaved else cell.value
 
 
 def _xls_sheets(content: bytes, sheet: Column | None) -> dict[str, str]:

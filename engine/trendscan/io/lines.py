@@ -58,14 +58,19 @@ class Lines:
     def _per_line(self, flags: np.ndarray) -> np.ndarray:
         return np.add.reduceat(flags.view(np.uint8), self._starts, dtype=np.int32)
 
-    def with_numbers(self) -> np.ndarray:
-        """Return the lines that hold a digit and are not comments."""
+    def with_numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lines that hold a digit: the plain ones, and those that start as comments."""
         digits = self._bytes - np.uint8(ord("0")) < 10
-        keep = np.logical_or.reduceat(digits, self._starts)
+        numbered = np.logical_or.reduceat(digits, self._starts)
+        marked = np.zeros_like(numbered)
         if any(mark[:1].encode() in self._content for mark in COMMENTS):
-            comments = [line.start() for line in _COMMENT_LINE.finditer(b"\n" + self._content)]
-            keep[np.searchsorted(self._starts, comments)] = False
-        return np.flatnonzero(keep)
+            marked[self.starting_with(_COMMENT_LINE)] = True
+        return np.flatnonzero(numbered & ~marked), np.flatnonzero(numbered & marked)
+
+    def starting_with(self, pattern: re.Pattern[bytes]) -> np.ndarray:
+        """Return the lines that match a pattern, which begins with the line break before them."""
+        found = [line.start() for line in pattern.finditer(b"\n" + self._content)]
+        return np.searchsorted(self._starts, found)
 
     def join(self, lines: np.ndarray) -> bytes:
         """Return some lines, in increasing order, as UTF-8."""

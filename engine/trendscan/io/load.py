@@ -18,14 +18,13 @@ from trendscan.io.formats import read_table
 from trendscan.io.numbers import pooled
 from trendscan.io.options import Options, counted, listing
 from trendscan.io.series import to_series
-from trendscan.years import CALENDAR_YEARS
 
 BUNDLED = ("hadcrut5", "nile", "washington-cherry", "swiss-cherry")
 _BUNDLED_UNITS = {"hadcrut5": "deg C", "nile": "10^8 m^3"}
 
 
 def load(source: str | os.PathLike[str] = "hadcrut5", **reading: Any) -> xr.DataArray:
-    """Read one series, or a batch, from a table or a NetCDF file.
+    """Read one series, or a batch, from a table, a NetCDF file or a Zarr store.
 
     Args:
         source: "hadcrut5", "nile", "washington-cherry", "swiss-cherry", a path, or "-" for
@@ -56,7 +55,7 @@ def load(source: str | os.PathLike[str] = "hadcrut5", **reading: Any) -> xr.Data
         content, checksum = _open(source)
         if source in BUNDLED:
             options = replace(options, encoding="utf-8")
-        series = _read(content, options)
+        series = _aggregated(content, options) if options.aggregation() else _read(content, options)
     except InputError as error:
         raise InputError(f"{name if source == '-' else source}: {error}") from error.__cause__
     if source in _BUNDLED_UNITS:
@@ -64,7 +63,6 @@ def load(source: str | os.PathLike[str] = "hadcrut5", **reading: Any) -> xr.Data
     if options.units:
         series.attrs["units"] = options.units
     series.name = options.label or series.name
-    series["time"].attrs = dict(CALENDAR_YEARS)
     return series.assign_attrs(source=name, checksum=checksum)
 
 
@@ -74,7 +72,7 @@ load.__doc__ = f"{load.__doc__}\n    Reading options:\n" + "".join(
 
 
 def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:
-    """Return the bytes, or the path of a NetCDF file, which may exceed memory; and a checksum."""
+    """Return the bytes, or the path of arrays, which may exceed memory; and a checksum."""
     try:
         if source == "-":
             content = _read_limited(sys.stdin.buffer)
@@ -82,6 +80,8 @@ def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:
             content = files("trendscan.datasets").joinpath(f"{source}.csv").read_bytes()
         else:
             path = expanded(source)
+            if any((path / name).is_file() for name in netcdf.ZARR_MARKS):
+                return path.resolve(), _folder_checksum(path)
             with path.open("rb") as file:
                 if path.is_file() and file.peek(4).startswith(netcdf.SIGNATURES):
                     return path.resolve(), hashlib.file_digest(file, "sha256").hexdigest()
@@ -96,6 +96,15 @@ def _open(source: str | os.PathLike[str]) -> tuple[bytes | Path, str]:
     return content, hashlib.sha256(content).hexdigest()
 
 
+def _folder_checksum(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as file:
+            digest.update(path.relative_to(folder).as_posix().encode())
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
 def _read_limited(stream: BinaryIO) -> bytes:
     content = stream.read(limits.FILE_BYTES + 1)
     _check_bytes(len(content))
@@ -108,12 +117,23 @@ def _check_bytes(size: int) -> None:
     limits.check_size(size, limits.FILE_BYTES, "bytes", "split it, or convert it to a NetCDF file")
 
 
+def _aggregated(content: bytes | Path, options: Options) -> xr.DataArray:
+    """A winter starts before its year, and a base period may lie anywhere, so more is read."""
+    from trendscan.series.aggregate import aggregate
+
+    wider = replace(options, start=options.start and options.start - 1)
+    wider = replace(options, start=None, end=None) if options.base else wider
+    annual = aggregate(_read(content, wider), **options.aggregation())
+    annual = annual.isel(time=options.in_period(annual["time"].to_numpy()))
+    return annual.assign_attrs(reading=f"{annual.attrs['reading']}; that leaves {_extent(annual)}")
+
+
 def _read(content: bytes | Path, options: Options) -> xr.DataArray:
     notes: list[str] = []
     if isinstance(content, Path) or content.startswith(netcdf.SIGNATURES):
         series, columns = netcdf.read_netcdf(content, options, notes)
     elif options.chunks is not None:
-        raise InputError("chunks= (--chunks) is for NetCDF files, and this is not one")
+        raise InputError("chunks= (--chunks) is for NetCDF and Zarr, and this is a table")
     else:
         table = read_table(content, options)
         series, columns = to_series(table, options)
@@ -141,7 +161,7 @@ def _extent(series: xr.DataArray) -> str:
 def _time_label(times: np.ndarray, place: int) -> str:
     if times.dtype.kind == "i":
         return str(times[place])
-    if not np.allclose(12 * times, np.round(12 * times), rtol=0, atol=1e-9):
+    if times[0] < 0 or not np.allclose(12 * times, np.round(12 * times), rtol=0, atol=1e-9):
         return f"{times[place]:.3f}"
     year, month = divmod(round(12 * times[place]), 12)
     return f"{year}-{month + 1:02}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from trendscan.io.dates import MONTHS
 from trendscan.io.numbers import mask_sentinels, read_numbers
-from trendscan.io.table import Table, plain
+from trendscan.io.table import DAY, Table, plain
 
 _ANNUAL = re.compile(r"^(j d|ann|annual( \w+)?|year(ly)?|jahr|mean|avg|average|total|sum|annee)$")
 
@@ -24,6 +24,16 @@ def month_columns(table: Table, time: int) -> list[int]:
         number = re.fullmatch(r"m?(\d\d?)", name)
         months.setdefault(int(number[1]) if number else MONTHS.get(name, 0), column)
     return [months[i] for i in range(1, 13)] if months.keys() - {0} == set(range(1, 13)) else []
+
+
+def day_column(table: Table, time: int, months: list[int]) -> int | None:
+    """Return the column of days, in a table that has a row for each day and a column a month."""
+    unnamed = [1] if table.header is None and not time and table.cells.shape[1] == 14 else []
+    for column in table.named(DAY) if months else unnamed:
+        days = table.cells[column]
+        if days.dtype.kind == "i" and days.min() == 1 and days.max() == 31:
+            return None if table.cells[time].is_unique else column
+    return None
 
 
 def annual_column(table: Table, time: int, years: np.ndarray) -> int | None:

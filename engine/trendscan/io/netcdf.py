@@ -1,23 +1,26 @@
-"""NetCDF variables with a time dimension."""
+"""Variables with a time dimension, in NetCDF files and Zarr stores."""
 
+import io
 import re
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from trendscan.errors import InputError
-from trendscan.io import limits
-from trendscan.io.dates import regular_years
+from trendscan.io import cf, limits
 from trendscan.io.formats import parsing
-from trendscan.io.numbers import mask_sentinels, to_number
+from trendscan.io.numbers import is_unwritten, mask_sentinels, to_number
 from trendscan.io.options import Options, as_list, listing
-from trendscan.years import dates_to_years
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
-_UNWRITTEN = 9.9e36  # NetCDF's default fill, which files seldom declare
+_ABOUT_STORAGE = ("_FillValue", "missing_value", "bounds", *cf.PACKING)
+ZARR_MARKS = ("zarr.json", ".zgroup")
 
 
 def read_netcdf(
@@ -26,27 +29,97 @@ def read_netcdf(
     """Return a variable with time last and in years, and the names that it was read from."""
     for name in ("by", "sheet", "decimal", "encoding", "repeats"):
         if getattr(options, name):
-            raise InputError(f"{name}= (--{name}) is for tables, not NetCDF")
+            raise InputError(f"{name}= (--{name}) is for tables, not NetCDF or Zarr")
     lazy = options.chunks is not None
     if lazy and find_spec("dask") is None:
         raise InputError("chunks= (--chunks) needs Dask: pip install 'trendscan[dask]'")
-    with parsing("NetCDF"):
-        file = xr.open_dataset(
-            source,
-            engine="netcdf4",
+    is_zarr = isinstance(source, Path) and source.is_dir()
+    if is_zarr and find_spec("zarr") is None:
+        raise InputError("a Zarr store needs zarr: pip install 'trendscan[zarr]'")
+    with parsing("Zarr" if is_zarr else "NetCDF"), ExitStack() as closing:
+        if not is_zarr:
+            _require_complete(source)
+        groups = xr.open_groups(
+            source,  # type: ignore[arg-type]
+            engine="zarr" if is_zarr else "netcdf4",
+            mask_and_scale=False,
             decode_times=False,
             decode_timedelta=False,
-            decode_coords="all",
             chunks=options.chunks,
         )
-        try:
-            time = _time_variable(file, options)
-            array = _select(_variable(file, time.dims[0], options), options, notes)
-            array = _along_years(array, time, options)
-            array = _masked_lazily(array, options) if lazy else _masked(array, options, notes)
-        finally:
-            file.close()  # xarray reopens the file when a lazy chunk is needed
+        for group in groups.values():
+            closing.callback(group.close)  # xarray reopens the file when a lazy chunk is needed
+        file, options = _group(groups, options, notes)
+        time = _time_variable(file, options)
+        years, attrs = cf.years_of(file, str(time.name), options.before)
+        array = _variable(file, time.dims[0], options)
+        array = array.assign_coords({name: _label(c) for name, c in array.coords.items()})
+        array = _along_years(_select(array, options, notes), time, years, options)
+        array = _masked_lazily(array, options) if lazy else _masked(array, options, notes)
+    array["time"].attrs = attrs
     return array, f"{array.name!r} against {time.name!r}"
+
+
+def _require_complete(source: Path | bytes) -> None:
+    """netCDF4 reads zeros past the end of a classic file. SciPy checks each variable's extent."""
+    from scipy.io import netcdf_file
+
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        if file.read(4) not in SIGNATURES[:2]:
+            return
+        file.seek(0)
+        try:
+            netcdf_file(file, mmap=isinstance(source, Path)).close()
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError("the file is incomplete or damaged; download it again") from error
+
+
+def _group(
+    groups: dict[str, xr.Dataset], options: Options, notes: list[str]
+) -> tuple[xr.Dataset, Options]:
+    """The group to read, with its parents' coordinates. `value` may be a path: "model/tas"."""
+    joined = {}
+    for path, group in groups.items():
+        for parent in PurePosixPath(path).parents:
+            above = groups[str(parent)].coords.variables.items()
+            fitting = {n: v for n, v in above if v.sizes.items() <= group.sizes.items()}
+            group = group.assign_coords({n: v for n, v in fitting.items() if n not in group})
+            bounds = {v.attrs.get("bounds") for v in fitting.values()} - {*group.variables}
+            group = group.assign(
+                {n: v for n, v in groups[str(parent)].variables.items() if n in bounds}
+            )
+        joined[path] = group
+    paths = {
+        f"{path}/{name}".lstrip("/"): path
+        for path, group in joined.items()
+        if options.time or _times_in(group)
+        for name in _values_in(group)
+    }
+    holders = list(dict.fromkeys(paths.values())) or ["/"]
+    if holders == ["/"]:
+        return joined["/"], options
+    if len(options.value) == 1:
+        wanted = str(options.value[0]).strip("/")
+        alike = [path for path in paths if path.casefold().endswith(f"/{wanted.casefold()}")]
+        path = (
+            alike[0]
+            if len(alike) == 1 and wanted not in paths
+            else _named(wanted, [*paths], "value")
+        )
+        holders, options = [paths[path]], replace(options, value=[path.rpartition("/")[2]])
+    if len(holders) > 1:
+        raise InputError(
+            f"several groups hold series; choose value= (--value) from {listing(paths)}"
+        )
+    notes.append(f"group {holders[0]}")
+    return joined[holders[0]], options
+
+
+def _label(coordinate: xr.DataArray) -> xr.Variable:
+    packed = any(key in coordinate.attrs for key in cf.PACKING)
+    variable = (cf.decoded(coordinate) if packed else coordinate).variable.copy(deep=False)
+    variable.attrs = {k: v for k, v in variable.attrs.items() if k not in _ABOUT_STORAGE}
+    return variable
 
 
 def _named(wanted: Any, names: list[str], option: str) -> str:
@@ -58,25 +131,39 @@ def _named(wanted: Any, names: list[str], option: str) -> str:
     return found
 
 
+def _times_in(file: xr.Dataset) -> list[str]:
+    names = [str(name) for name, variable in file.variables.items() if variable.ndim == 1]
+    found = [name for name in names if name.casefold() in ("time", "year", "years", "age")]
+    return found + [name for name in names if " since " in str(file[name].attrs.get("units"))]
+
+
+def _values_in(file: xr.Dataset) -> list[str]:
+    """Numeric variables, less those that describe others."""
+    describing = " ".join(
+        str(variable.attrs.get(key, ""))
+        for variable in file.variables.values()
+        for key in ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms")
+    ).split()
+    numeric = (str(name) for name, array in file.data_vars.items() if array.dtype.kind in "iuf")
+    return [name for name in numeric if name not in describing and file[name].ndim]
+
+
 def _time_variable(file: xr.Dataset, options: Options) -> xr.DataArray:
     names = [str(name) for name, variable in file.variables.items() if variable.ndim == 1]
     if options.time:
         return file[_named(options.time[0], names, "time")]
-    found = [name for name in names if name.casefold() in ("time", "year", "years")]
-    found += [name for name in names if " since " in str(file[name].attrs.get("units"))]
-    if not found:
+    if not (found := _times_in(file)):
         raise InputError(f"found no time coordinate; choose time= (--time) from {listing(names)}")
     return file[min(found, key=lambda name: name not in file.dims)]
 
 
 def _variable(file: xr.Dataset, time: Any, options: Options) -> xr.DataArray:
-    timed = {str(name): array for name, array in file.data_vars.items() if time in array.dims}
-    names = [name for name, array in timed.items() if array.dtype.kind in "iuf"]
+    names = [name for name in _values_in(file) if time in file[name].dims]
     if len(options.value) > 1:
         raise InputError("value= (--value) takes one variable of a NetCDF file")
     if options.value:
         return file[_named(options.value[0], names, "value")]
-    names = [name for name in names if not re.search(r"bounds|bnds|^(time|year)$", name, re.I)]
+    names = [name for name in names if not re.search(r"bounds|bnds|^(time|year|age)$", name, re.I)]
     most = max((file[name].ndim for name in names), default=0)
     fullest = [name for name in names if file[name].ndim == most]
     if len(fullest) != 1:
@@ -108,30 +195,10 @@ def _select(array: xr.DataArray, options: Options, notes: list[str]) -> xr.DataA
     return array
 
 
-def _years(time: xr.DataArray) -> np.ndarray:
-    numbers, units = time.to_numpy(), str(time.attrs.get("units", ""))
-    if numbers.dtype.kind not in "iuf" or not numbers.size or not np.isfinite(numbers).all():
-        raise InputError(f"{time.name!r} has missing times; choose another time= (--time)")
-    # CF calendars leave months and years undefined, but files mean whole calendar ones.
-    if origin := re.match(r"(month|year)s? since (\d+)(?:-(\d+))?", units, re.I):
-        start = int(origin[2]) + (int(origin[3] or 1) - 1) / 12
-        return regular_years(start + numbers / (12 if origin[1].lower() == "month" else 1))
-    if " since " in units:
-        import cftime
-
-        dates = cftime.num2date(numbers, units, time.attrs.get("calendar", "standard"))
-        return dates_to_years(xr.CFTimeIndex(dates))
-    is_years = re.search("year|yr", f"{time.name} {units} {time.attrs.get('long_name')}", re.I)
-    if np.abs(numbers).max() >= 10_000 or not (is_years or (not units and numbers.min() > 500)):
-        raise InputError(
-            f"{time.name!r} is in neither years nor units such as 'days since 1850-01-01'; "
-            "choose another time= (--time)"
-        )
-    return regular_years(numbers.astype(float))
-
-
-def _along_years(array: xr.DataArray, time: xr.DataArray, options: Options) -> xr.DataArray:
-    dim, years = time.dims[0], _years(time)
+def _along_years(
+    array: xr.DataArray, time: xr.DataArray, years: np.ndarray, options: Options
+) -> xr.DataArray:
+    dim = time.dims[0]
     if array.sizes[dim] != len(years):
         raise InputError("choose times with start= (--from) and end= (--to), not where= (--where)")
     if len(np.unique(years)) < len(years):
@@ -163,19 +230,17 @@ def _masked(array: xr.DataArray, options: Options, notes: list[str]) -> xr.DataA
         "values in memory",
         "read it lazily with chunks= (--chunks), or narrow it with start= (--from) or end= (--to)",
     )
-    values = _without_marks(array.load().to_numpy(), options.missing)
+    values = _without_marks(cf.decoded(array.load()).to_numpy(), options.missing)
     if np.isinf(values).any():
         raise InputError(f"{array.name!r} has infinite values; list them in missing= (--missing)")
     # A file that declares its missing value needs no guess at one.
-    if all(
-        np.isnan(array.encoding.get(key, np.nan)).all() for key in ("_FillValue", "missing_value")
-    ):
+    if all(pd.isna(np.ravel(array.attrs.get(key, np.nan))).all() for key in _ABOUT_STORAGE[:2]):
         values = mask_sentinels(values, options.missing, notes)
     return _tidy(array, values)
 
 
 def _masked_lazily(array: xr.DataArray, options: Options) -> xr.DataArray:
-    values = array.data.map_blocks(_without_marks, missing=options.missing, dtype=np.float64)
+    values = cf.decoded(array).data.map_blocks(_without_marks, options.missing, dtype=np.float64)
     return _tidy(array, values)
 
 
@@ -184,5 +249,5 @@ def _without_marks(values: np.ndarray, missing: list[str]) -> np.ndarray:
     # Compared in the file's precision, where -99.9 is not the float64 -99.9.
     marked = np.isin(values, marks.astype(values.dtype) if values.dtype.kind == "f" else marks)
     widened = values.astype(np.float64)
-    widened[marked | (np.isfinite(widened) & (widened > _UNWRITTEN))] = np.nan
+    widened[marked | is_unwritten(widened)] = np.nan
     return widened

@@ -24,7 +24,11 @@ _GROUPED = {
 _TYPOGRAPHY = str.maketrans("\u2212\u2013", "--", " '\u2019\xa0\u202f")
 _NINES = [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999, 9999, 9999.9, 99999, 999999]
 _SENTINELS = [*_NINES, *(-nines for nines in _NINES), -9.99, -9.999, -32768, 1e20, -1e30, 1e30]
-_DECLARED = re.compile(r"missing(?:[ _]?(?:values?|data))?\s*[:=]\s*(-?\d+(?:\.\d+)?)", re.I)
+_FLAGGED = re.compile(r"(?<=\d)\s?[*#\u2020]+$")  # as publishers mark estimates
+UNSAVED = "=unsaved"  # stands for a workbook's formula whose value was never stored
+_DECLARED = re.compile(
+    r"missing(?:[ _]?(?:values?|data))?(?: code)?\s*[:=]\s*(-?\d+(?:\.\d+)?)", re.I
+)
 
 
 def decimal_mark(cells: list[str]) -> str | None:
@@ -68,6 +72,18 @@ def read_numbers(table: Table, column: int, missing: list[str]) -> np.ndarray:
     else:
         codes, distinct = pd.factorize(cells)
         texts = [str(cell).strip() for cell in distinct]
+        flagged = np.array([bool(_FLAGGED.search(text)) and text not in missing for text in texts])
+        if flagged.any():
+            count = counted(int(flagged[codes[codes >= 0]].sum()), "flagged value")
+            table.notes.append(
+                f"kept {count} in {table.name(column)!r}, such as {texts[flagged.argmax()]}"
+            )
+            texts = [text if text in missing else _FLAGGED.sub("", text) for text in texts]
+        if UNSAVED in texts:
+            raise table.complaint(
+                cells[codes == texts.index(UNSAVED)],
+                "a formula with no saved value; open the workbook in a spreadsheet and save it",
+            )
         decimal = table.decimal or decimal_mark(texts)
         numbers = [np.nan if is_gap(text, missing) else to_number(text, decimal) for text in texts]
         if None in numbers:
@@ -89,7 +105,18 @@ def read_numbers(table: Table, column: int, missing: list[str]) -> np.ndarray:
 
 
 def _numeric(missing: list[str]) -> list[float]:
-    return [number for mark in missing if (number := to_number(mark, ".")) is not None]
+    return _in_either_precision([n for mark in missing if (n := to_number(mark, ".")) is not None])
+
+
+def _in_either_precision(marks: list[float]) -> list[float]:
+    """A file of float32 holds -99.9 as -99.900002."""
+    with np.errstate(over="ignore"):
+        return [*marks, *(n for n in np.array(marks, np.float32).tolist() if np.isfinite(n))]
+
+
+def is_unwritten(values: np.ndarray) -> np.ndarray:
+    """Flag NetCDF's default fill, however rounded. Files seldom declare it."""
+    return (values > 9.9e36) & (values <= 1e37)
 
 
 def mask_sentinels(
@@ -99,7 +126,8 @@ def mask_sentinels(
     marks = _numeric(missing)
     if "none" not in missing:
         marks += _numeric(_DECLARED.findall(preamble))
-        suspect = np.isin(values, _SENTINELS + marks)
+        marks += np.unique(values[is_unwritten(values)]).tolist()
+        suspect = np.isin(values, _in_either_precision(_SENTINELS) + marks)
         others = values[~suspect & ~np.isnan(values)]
         for sentinel in np.setdiff1d(values[suspect], marks):
             if _stands_apart(sentinel, others):

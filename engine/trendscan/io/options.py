@@ -1,6 +1,7 @@
 """The reading options, declared once for `load`, the command line and scenarios."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -34,6 +35,7 @@ class Options:
     where: dict[Column, Any] = _option("Keep only the rows with these values.", "", "COLUMN=VALUE")
     start: int | None = _option("The first year to keep.", "--from", "YEAR")
     end: int | None = _option("The last year to keep.", "--to", "YEAR")
+    before: int | None = _option("Times are ages, counted back from this year.", "", "YEAR")
     sheet: Column | None = _option("The sheet of a workbook.")
     missing: list[str] = _option(
         "Another mark for a missing value; 'none' keeps -999.", "", "MARK", True
@@ -42,9 +44,18 @@ class Options:
     dayfirst: bool | None = _option("How to read 01/02/2024.", "--dayfirst/--monthfirst")
     encoding: str | None = _option("The encoding of a text file.")
     repeats: str | None = _option("Merge rows at one time: mean, first, last, min or max.")
-    chunks: int | str | dict[str, int] | None = _option("Read NetCDF lazily: 'auto', or a length.")
+    chunks: int | str | dict[str, int] | None = _option(
+        "Read NetCDF or Zarr lazily: 'auto', or a length."
+    )
     units: str | None = _option("The values' units, where the file has none.")
     label: str | None = _option("What the values are, for reports and figures.")
+    season: str | list[int] | None = _option("One value a year, from: DJF, Jun-Aug or 6,7,8.")
+    statistic: str | None = _option("Of each year: mean, sum, min, max, 'above 20' or 'below 0'.")
+    year_start: int | None = _option(
+        "The month that starts a year: 10 for a water year.", "", "MONTH"
+    )
+    coverage: float | None = _option("The share of its values that each month of a season needs.")
+    base: str | list[int] | None = _option("Subtract this period's mean.", "", "1961-1990")
 
     def __post_init__(self) -> None:
         lists = {name: as_list(getattr(self, name)) for name in ("time", "value", "by")}
@@ -55,7 +66,8 @@ class Options:
                 raise InputError(f"{name} is {getattr(self, name)!r}; give a {kind.__name__}")
         if not isinstance(self.where, Mapping):
             raise InputError(f"where={self.where!r} must map columns to values: {{'BBCH': 60}}")
-        for name, year in (("start= (--from)", self.start), ("end= (--to)", self.end)):
+        years = {"start= (--from)": self.start, "end= (--to)": self.end, "before": self.before}
+        for name, year in years.items():
             if year is not None and not (isinstance(year, Integral) and abs(int(year)) < 1e9):
                 raise InputError(f"{name} is {year!r}; give a whole year")
         if self.start is not None and self.end is not None and self.start > self.end:
@@ -64,6 +76,14 @@ class Options:
             raise InputError(f"decimal= (--decimal) is {self.decimal!r}; give '.' or ','")
         if self.repeats not in (None, *REPEATS):
             raise InputError(f"repeats= (--repeats) is {self.repeats!r}; give {listing(REPEATS)}")
+
+    def aggregation(self) -> dict[str, Any]:
+        """The arguments for `aggregate` that were given."""
+        names = ("season", "statistic", "year_start", "coverage", "base")
+        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        if isinstance(self.base, str) and (years := re.fullmatch(r"(\d+)\D+(\d+)", self.base)):
+            given["base"] = (int(years[1]), int(years[2]))
+        return given
 
     def in_period(self, years: "np.ndarray") -> "np.ndarray":
         """Flag the times from `start` to `end`, of which there must be some."""

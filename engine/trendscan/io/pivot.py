@@ -1,5 +1,6 @@
 """Lays rows of times and values out as an array of series by time."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ import xarray as xr
 from trendscan.errors import InputError
 from trendscan.io import limits
 from trendscan.io.options import REPEATS, Options, counted, listing
-from trendscan.io.table import POSITION, Table
+from trendscan.io.table import POSITION, Table, folded
+from trendscan.years import filled_axis
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def pivot(table: Table, records: Records, keys: list[int], options: Options) -> 
         )
         rows, years, values = rows[inside], years[inside], values[inside]
     times, time_codes = _time_axis(years)
+    for key in keys:
+        _unify_spellings(table, key, rows, time_codes, keys)
     series_codes, labels = _series_axis(table, rows, keys)
     shape = (int(series_codes.max()) + 1, len(times), values.shape[1])
     limits.check_size(
@@ -91,13 +95,36 @@ def _unique_names(names: list[str]) -> list[str]:
 def _time_axis(years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return sorted times and each row's place, with absent years or months put in as gaps."""
     codes, times = pd.factorize(years, sort=True)
-    per_year = 1 if years.dtype.kind == "i" else 12
-    ticks = np.round(times * per_year).astype(np.int64)
-    if len(times) < 2 or not np.allclose(ticks, times * per_year, rtol=0, atol=1e-9):
-        return times, codes
-    step = np.gcd.reduce(np.diff(ticks))
-    axis = np.arange(ticks[0], ticks[-1] + 1, step)
-    return axis if per_year == 1 else axis / 12, ((ticks - ticks[0]) // step)[codes]
+    axis = filled_axis(times)
+    return axis, np.searchsorted(axis, times - 1e-9)[codes]
+
+
+def _unify_spellings(
+    table: Table, key: int, rows: np.ndarray, times: np.ndarray, keys: list[int]
+) -> None:
+    """Give each label its commonest spelling. Spellings that keep sharing times are two labels."""
+    cells = table.cells[key]
+    if cells.dtype.kind in "iuf":
+        return
+    spellings: dict[str, list[str]] = {}
+    for label in cells.value_counts().index:
+        spellings.setdefault(folded(str(label)), []).append(label)
+    merged = {}
+    for usual, *others in spellings.values():
+        if not others:
+            continue
+        among = cells.iloc[rows].isin([usual, *others]).to_numpy()
+        slots = table.cells[keys].iloc[rows[among]].assign(time=times[among]).drop_duplicates()
+        shared = slots.drop(columns=key).duplicated().sum()
+        if (
+            shared <= 1
+            or len({unicodedata.normalize("NFC", s.strip()) for s in (usual, *others)}) == 1
+        ):
+            merged |= dict.fromkeys(others, usual)
+    if merged:
+        table.cells = table.cells.copy()
+        table.cells[key] = cells.replace(merged)
+        table.notes += [f"{a!r} read as {b!r}" for a, b in merged.items() if a.strip() != b.strip()]
 
 
 def _labels(table: Table, rows: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
@@ -132,7 +159,7 @@ def _series_axis(table: Table, rows: np.ndarray, keys: list[int]) -> tuple[np.nd
 def _descriptions(
     table: Table, rows: np.ndarray, codes: np.ndarray, keys: list[int]
 ) -> dict[str, np.ndarray]:
-    """Return the keys of a combined label, and positions that are constant within each series."""
+    """Return the keys of a combined label, and positions that are constant within most series."""
     example = np.zeros(codes.max() + 1, np.int64)
     example[codes] = np.arange(len(codes))
     found = {}
@@ -142,8 +169,12 @@ def _descriptions(
     for column in table.named(POSITION):
         if table.cells[column].dtype.kind in "if":
             cells = table.cells[column].to_numpy(float)[rows]
-            if np.array_equal(cells[example][codes], cells, equal_nan=True):
-                found[table.name(column)] = cells[example]
+            by_series = pd.Series(cells).groupby(codes)
+            moved = int((by_series.nunique() > 1).sum())
+            if moved <= len(example) / 2:
+                found[table.name(column)] = by_series.last().to_numpy()
+                if moved:
+                    table.notes.append("a series with several positions has its last")
     return found
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 
 from trendscan.atomic import PathLike, expanded, replacing
 from trendscan.errors import InputError
+from trendscan.io import labels
 from trendscan.io.export import to_table, write_csv, write_parquet, write_xlsx
 
 __all__ = ["check_format", "open_result", "save", "to_json", "to_table"]
@@ -55,7 +56,7 @@ def open_result(path: PathLike) -> xr.Dataset:
     if reader is None:
         raise InputError(f"cannot open {path}: only results saved as .nc or .json open again")
     try:
-        return reader(file)
+        return labels.restored(reader(file))
     except (OSError, InputError) as error:
         raise InputError(f"cannot open {path}: {getattr(error, 'strerror', error)}") from error
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
@@ -64,6 +65,7 @@ def open_result(path: PathLike) -> xr.Dataset:
 
 def to_json(result: xr.Dataset) -> str:
     """Return a result as strict JSON: NaN is null, infinities are "Infinity" and "-Infinity"."""
+    result = labels.storable(result)
     document = {
         _VERSION_KEY: FORMAT_VERSION,
         "attrs": _encode_attrs(result.attrs),
@@ -90,7 +92,10 @@ def _encode(array: xr.DataArray) -> dict[str, Any]:
 
 
 def _decode(entry: dict[str, Any]) -> xr.Variable:
-    values = np.array(entry["data"], dtype=entry["dtype"]).reshape(entry["shape"])
+    values = np.array(entry["data"], dtype=entry["dtype"])
+    if values.size > math.prod(entry["shape"]):  # 0.1.0 wrote a stacked dimension as tuples
+        values = np.fromiter(map(tuple, values), object)
+    values = values.reshape(entry["shape"])
     return xr.Variable(entry["dims"], values, _decode_attrs(entry["attrs"]))
 
 
@@ -137,7 +142,7 @@ def _read_json(path: Path) -> xr.Dataset:
 
 
 def _write_netcdf(result: xr.Dataset, path: Path) -> None:
-    stamped = result.drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
+    stamped = labels.storable(result).drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
     try:
         stamped.to_netcdf(path, engine="netcdf4")
     except (ValueError, TypeError, RuntimeError) as error:
@@ -145,12 +150,18 @@ def _write_netcdf(result: xr.Dataset, path: Path) -> None:
 
 
 def _read_netcdf(path: Path) -> xr.Dataset:
-    # Units such as "days" describe plain numbers here, not dates.
+    # Units such as "days" describe plain numbers here, except in labels that xarray encoded.
     with xr.open_dataset(
         path, engine="netcdf4", decode_times=False, decode_timedelta=False
     ) as file:
         _check_version(file.attrs.pop(_VERSION_KEY, None))
         result = file.load().drop_encoding()
+    for name, one in list(result.coords.items()):
+        is_date = " since " in str(one.attrs.get("units")) and "calendar" in one.attrs
+        if is_date or str(one.attrs.get("dtype")).startswith("timedelta"):
+            result[name] = xr.decode_cf(xr.Dataset({"labels": one.variable.to_base_variable()}))[
+                "labels"
+            ].variable
     result.attrs = _native(result.attrs)
     return result
 

@@ -26,9 +26,17 @@ def split_row(line: str, separator: str) -> list[str]:
 
 
 def parse_rows(
-    lines: Lines, rows: np.ndarray, separator: str, sample: list[list[str]], decimal: str | None
+    lines: Lines,
+    rows: np.ndarray,
+    separator: str,
+    sample: list[list[str]],
+    decimal: str | None,
+    as_text: list[int] | None = None,
 ) -> pd.DataFrame:
-    """Return the cells of some lines, indexed by line from 1. `sample` holds a few, split."""
+    """Return the cells of some lines, indexed by line from 1. `sample` holds a few, split.
+
+    With `as_text`, only those columns are read, and none as numbers.
+    """
     if separator == " ":
         content, width = _filled_out(lines, rows)
     else:
@@ -45,7 +53,8 @@ def parse_rows(
             sep=r"\s+" if separator == " " else separator,
             header=None,
             decimal="," if decimal == "," != separator else ".",
-            dtype=str if decimal == "," == separator else None,
+            dtype=str if as_text or decimal == "," == separator else None,
+            usecols=as_text,
             keep_default_na=False,
             na_values={i: GAP_MARKS if i in numeric else [""] for i in range(width)},
             skipinitialspace=True,

@@ -1,5 +1,6 @@
 """From a table to times and values."""
 
+import html
 import re
 from dataclasses import dataclass
 
@@ -7,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from trendscan.errors import InputError
-from trendscan.io import columns, dates, monthly
+from trendscan.io import ages, columns, dates, monthly
 from trendscan.io import table as names
 from trendscan.io.numbers import mask_sentinels, read_numbers
-from trendscan.io.options import Options, listing
+from trendscan.io.options import Options, counted, listing
 from trendscan.io.pivot import Records, pivot
 from trendscan.io.table import Table
-from trendscan.years import dates_to_years
+from trendscan.years import CALENDAR_YEARS, dates_to_years
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class _Axes:
 def to_series(table: Table, options: Options) -> tuple[xr.DataArray, str]:
     """Return the series in a table, and the names of the columns that they came from."""
     columns.lengthen(table)
+    labels = [table.find(name, "by") for name in options.by]
+    labels += [table.find(name, "where") for name in options.where]
+    table.keep_as_labels(labels + table.named(names.STATION))
     filters = columns.select_rows(table, options)
     times = [table.find(column, "time") for column in options.time] or [columns.time_column(table)]
     if len(times) > 3:
@@ -38,15 +42,28 @@ def to_series(table: Table, options: Options) -> tuple[xr.DataArray, str]:
     keys = keys or columns.station_columns(table, times)
     if times[0] in keys:
         raise InputError(f"by= (--by) names the time column, {table.name(times[0])!r}")
-    years, winters = dates.read_years(table, times[0], options.dayfirst)
+    name = table.name(times[0])
+    about = f"{name} {table.units.get(times[0], '')}"
+    if scale := ages.scale_of(name, about, table.preamble, options.before):
+        years, winters = scale.years(_ages(table, times[0])), False
+        table.notes.append(f"ages count back from {scale.origin}")
+    else:
+        years, winters = dates.read_years(table, times[0], options.dayfirst)
     calendar = times[1:] or columns.calendar_columns(table, times[0])
     axes = _Axes(times[0], [i for i in calendar if i not in keys], keys, years, winters)
     months = monthly.month_columns(table, axes.time) if years.dtype.kind == "i" else []
-    records = _year_by_month(table, axes, months, options) if months else None
-    if records is None:
+    if (
+        years.dtype.kind == "i"
+        and (day := monthly.day_column(table, axes.time, months)) is not None
+    ):
+        records = _day_by_month(table, axes, day, months or list(range(2, 14)), options)
+    elif months:
+        records = _year_by_month(table, axes, months, options)
+    else:
         records = _column_by_column(table, axes, filters, options)
     columns.check_one_phase(table, keys)
     series = pivot(table, records, keys, options)
+    series["time"].attrs = {} if scale else dict(CALENDAR_YEARS)
     if units := _units(table, str(series.name)):
         series.attrs["units"] = units
     if records.are_dates:
@@ -56,6 +73,15 @@ def to_series(table: Table, options: Options) -> tuple[xr.DataArray, str]:
     return series, f"{read} against {' and '.join(repr(table.name(i)) for i in records.time)}{per}"
 
 
+def _ages(table: Table, column: int) -> np.ndarray:
+    found = read_numbers(table, column, [])
+    if np.isnan(found).any():
+        raise table.complaint(
+            table.cells[column][np.isnan(found)], "where an age is needed; add it"
+        )
+    return found
+
+
 def _keyword(table: Table, options: Options) -> str | None:
     """Return "all" or "monthly" if `value` says so and no column has that name."""
     word = str(options.value[0]).casefold() if len(options.value) == 1 else None
@@ -63,9 +89,23 @@ def _keyword(table: Table, options: Options) -> str | None:
     return word if word in ("all", "monthly") and word not in taken else None
 
 
-def _year_by_month(
-    table: Table, axes: _Axes, months: list[int], options: Options
-) -> Records | None:
+def _day_by_month(
+    table: Table, axes: _Axes, day: int, months: list[int], options: Options
+) -> Records:
+    """A row for each day of the month, and a column for each month."""
+    if options.value and _keyword(table, options) is None:
+        raise InputError("this table holds one daily series; choose months with season= (--season)")
+    values = monthly.read_months(table, months, axes.years, options.missing)[1]
+    firsts = (12 * (axes.years[:, None] - 1970) + np.arange(12)).astype("datetime64[M]")
+    days = firsts.astype("datetime64[D]") + (table.cells[day].to_numpy()[:, None] - 1)
+    real = days.astype(firsts.dtype) == firsts
+    if stray := np.count_nonzero(~real & ~np.isnan(values)):
+        table.notes.append(f"left out {counted(stray, 'value')} on days such as 30 February")
+    years = dates_to_years(days[real].astype("datetime64[s]"))
+    return Records(np.nonzero(real)[0], years, values[real][:, None], ["daily"], [axes.time, day])
+
+
+def _year_by_month(table: Table, axes: _Axes, months: list[int], options: Options) -> Records:
     keyword = _keyword(table, options)
     annual = monthly.annual_column(table, axes.time, axes.years)
     years, by_month = monthly.read_months(table, months, axes.years, options.missing)
@@ -215,7 +255,12 @@ def _days(
 def _units(table: Table, name: str) -> str | None:
     if names.DAY_OF_YEAR.search(names.plain(name)):
         return "day of year"
+    if units := next((u for i, u in table.units.items() if table.name(i) == name), None):
+        return units
     bracketed = re.search(r"[(\[]((?:deg|°).{0,12}|K|[cmk]?m|ppm|days|%|.{1,6}/.{1,4})[)\]]$", name)
     stated = re.search(r"^\W*units?:\s*([^;,\n\t\"]+?)[,;\s\"]*$", table.preamble, re.I | re.M)
-    found = bracketed or stated
-    return found[1] if found else None
+    explained = (
+        rf"\b{re.escape(name)}\s*[:=].*?\bin (0\.\d+ [^\s)]+( Celsius)?)"  # "TG: ... in 0.1 C"
+    )
+    found = bracketed or stated or re.search(explained, table.preamble)
+    return html.unescape(found[1]) if found else None

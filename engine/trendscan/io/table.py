@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -11,7 +12,11 @@ from trendscan.io.options import Column, listing
 
 # Patterns are searched in names that have been through `plain`.
 YEAR = re.compile(r"\b(years?|yr|yyyy|\w*jahr|annee|ano|anno|aa?r|jaar|rok)\b|^(ad|winter|season)$")
-TIME = re.compile(r"\b(time|date|datetime|timestamp|\w*datum|zeit|tid|fecha|period|month)\b")
+TIME = re.compile(
+    r"\b(time|date|datetime|timestamp|dt|yyyy ?mm( ?dd)?|\w*datum|zeit|tid|fecha|period|month)\b"
+)
+AGE = re.compile(r"\b((gas|ice|cal)?ages?|(ka|k?yrs?|cal)?bp|b2k)\b")
+NOT_TIME = re.compile(r"\b(depth|z ?(top|bot\w*)|top|bottom|height|distance|pressure|mbsf|cm|m)\b")
 MONTH = re.compile(r"^(month|mon|mo|mn|mm|monat|mois|mes|maand)$")
 DAY = re.compile(r"^(day|dd|dy|da|tag|jour|dia|dag)$")
 DAY_OF_YEAR = re.compile(r"\b(doy|jultag|yday|day of (the )?year|julian day)\b")
@@ -24,7 +29,7 @@ POSITION = re.compile(r"^(lat|latitude|lon|long|longitude|alt|altitude|elevation
 MAIN_VALUE = re.compile(r"^(value|average|anomaly)$")
 ANCILLARY = re.compile(
     r"\b(id|code|flag|qb|qc|qn|quality|qualitaetsniveau|unc|uncertainty|sigma|sdev|stderr|error"
-    r"|confidence|ci|coverage|fraction of area|lowess|smoothed|decimal|notes?|comments?)\b"
+    r"|confidence|ci|coverage|fraction of area|lowess|smooth(ed)?|decimal|notes?|comments?)\b"
     r"|^(lower|upper)( bound| limit)?$|^(index|row|no|nr|)$"
 )
 
@@ -33,6 +38,11 @@ def plain(name: str) -> str:
     """Reduce a name to lower-case words without accents."""
     letters = unicodedata.normalize("NFKD", name.casefold())
     return " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", letters)))
+
+
+def folded(label: str) -> str:
+    """What a label's spellings share, in either letter case and either form of its accents."""
+    return unicodedata.normalize("NFC", " ".join(label.split()).casefold())
 
 
 @dataclass
@@ -44,6 +54,8 @@ class Table:
         header: The columns' names, or None if the file gives none.
         decimal: The decimal mark, if the file or the caller settles it.
         preamble: The text above the table.
+        units: Each column's, where a row under the header gives them.
+        as_text: Reads some columns again, as they were written.
         notes: What has been left out or assumed so far.
     """
 
@@ -51,6 +63,8 @@ class Table:
     header: list[str] | None
     decimal: str | None = None
     preamble: str = ""
+    units: dict[int, str] = field(default_factory=dict)
+    as_text: Callable[[list[int]], pd.DataFrame] | None = None
     notes: list[str] = field(default_factory=list)
 
     def name(self, column: int) -> str:
@@ -60,6 +74,16 @@ class Table:
     def named(self, pattern: re.Pattern[str]) -> list[int]:
         """Return the columns whose names match."""
         return [i for i, name in enumerate(self.header or []) if pattern.search(plain(name))]
+
+    def keep_as_labels(self, columns: list[int]) -> None:
+        """Undo the reading of labels as numbers, which would make 007 into 7, and 1.10 into 1.1."""
+        numeric = sorted({i for i in columns if self.cells[i].dtype.kind in "iuf"})
+        if numeric and self.as_text:
+            for column, texts in self.as_text(numeric).items():
+                if not all(
+                    re.fullmatch(r"\s*(0|-?[1-9]\d{0,14})\s*", t) for t in texts.dropna().unique()
+                ):
+                    self.cells[column] = texts
 
     def choices(self, columns: list[int] | None = None) -> str:
         """List columns by position and name."""

@@ -162,10 +162,10 @@ def describe_models(
         ahead = (asked["at"] - record.time[-1]) / record.step if "forecast" in curves else None
         alone = [n for n, model in enumerate(models) if model.EFFECTS and "effects" in wanted]
         mixture, changes = thinned(record, hypotheses, score, terms, alone, ahead)
-        most = max(map(len, changes))
+        most, noise = max(map(len, changes)), nodes.noise.for_step(record.step)
         found = comparison.totals(marginals) | {
             "log_nodes": log_sum_exp(terms, 0) - log_sum_exp(terms),
-            "lag_one": jnp.ravel(nodes.noise.correlation(jnp.ones_like(nodes.log_weight))),
+            "lag_one": jnp.ravel(noise.correlation(jnp.ones_like(nodes.log_weight))),
             "change_points": jnp.stack([jnp.pad(a, ((0, most - len(a)), (0, 0))) for a in changes]),
         }
         if "trend" in wanted:

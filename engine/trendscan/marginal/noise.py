@@ -196,6 +196,14 @@ class Noise(Spec, ABC):
         """A prior of slower noise, under which a verdict should hold too."""
         return None
 
+    def within_years(self) -> "Noise":
+        """What stands for this noise where dates are finer than annual."""
+        return self
+
+    def for_step(self, step: Numbers) -> "Noise":
+        """At its nodes, on a record whose lags count steps of so many years."""
+        return self
+
     def white_alike(self) -> "Noise | None":
         """White noise that can share this one's compiled programs."""
         return None

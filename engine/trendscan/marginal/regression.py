@@ -114,6 +114,7 @@ class Regression:
     """
 
     def __init__(self, record: Record, noise: Noise) -> None:
+        noise = noise.for_step(record.step)
         self.record, self.noise, self.whitening = record, noise, noise.whitening(record.lags)
         self.log_det = self.whitening.log_variances.sum(0)
         ones = record.real.astype(record.time.dtype)

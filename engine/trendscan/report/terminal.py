@@ -12,6 +12,7 @@ from trendscan.report.wording import Summary, Table, reading
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 PIPED_WIDTH = 100
+MOST_ROWS, FIRST_ROWS, LAST_ROWS = 40, 20, 5
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -29,14 +30,18 @@ def print_table(out: Console, table: Table) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for number, name in enumerate(table.header):
         drawn.add_column(plain(name), justify="right" if number else "left", overflow="fold")
-    for row in table.rows:
+    rows, note = table.rows, table.note
+    if len(rows) > MOST_ROWS:
+        rows = [*rows[:FIRST_ROWS], ["..."], *rows[-LAST_ROWS:]]
+        note = f"{note} {len(rows) - 1} rows are shown here; --report or --output gives the rest."
+    for row in rows:
         drawn.add_row(*map(plain, row))
     out.print()
     if table.title:
         out.print(plain(table.title, "bold"))
     out.print(drawn)
-    if table.note:
-        out.print(plain(table.note, "dim"))
+    if note:
+        out.print(plain(note.strip(), "dim"))
 
 
 def print_summary(result: xr.Dataset, summary: Summary) -> None:

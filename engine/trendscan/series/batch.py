@@ -3,7 +3,7 @@
 import copy
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +13,12 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.runtime.checkpoint import fingerprint
-from trendscan.series import calendar
+from trendscan.series.calendar import Calendar
+from trendscan.series.frequency import TOO_BRIEF, Resampled
 from trendscan.series.time_axis import MAX_LENGTH, TimeAxis
 from trendscan.spec import choice
 from trendscan.sweeps import Axis
-from trendscan.years import CALENDAR_YEARS, dates_to_years
+from trendscan.years import CALENDAR_YEARS, calendar_attrs, dates_to_years
 
 DESCRIPTIONS = ("source", "units", "reading", "checksum")
 
@@ -28,6 +29,7 @@ class Batch:
     Attributes:
         axis: The dimensions other than time.
         times: The time axis.
+        time_attrs: Those of calendar years, if that is what the times are.
         attrs: What a result records about its data.
     """
 
@@ -47,20 +49,32 @@ class Batch:
             raise InputError(f"{name} has {length:,} times; the limit is {MAX_LENGTH:,}.")
         if length == 0 or self.axis.size == 0:
             raise InputError(f"{name} is empty; give at least one series with values.")
-        time, self.is_calendar = (
+        time, self.time_attrs = (
             _as_years(index, name)
             if self.has_time
-            else (clock[0] + clock[1] * np.arange(length), False)
+            else (clock[0] + clock[1] * np.arange(length), {})
         )
         self._order = None if (time[1:] > time[:-1]).all() else _sorting(time, name)
         time = time if self._order is None else time[self._order]
-        self._reshape: calendar.AnnualMeans | calendar.Deseasonalised | None = None
+        self.times = TimeAxis(time, bool(self.time_attrs))
         if frequency is not None:
             annual = choice("frequency", frequency, ("annual", "native")) == "annual"
-            if self.is_calendar and calendar.is_finer_than_annual(time):
-                self._reshape = (calendar.AnnualMeans if annual else calendar.Deseasonalised)(time)
-                time, self.attrs["frequency"] = self._reshape.time, self._reshape.note
-        self.times = TimeAxis(time)
+            if self.time_attrs and not np.diff(np.floor(time + 1e-9)).all():
+                self._resample(annual)
+
+    def _resample(self, annual: bool) -> None:
+        found = Resampled(self.calendar, self.blocks(2**22), self.axis.size, annual)
+        if self.alone and TOO_BRIEF in found.treatments:
+            raise InputError(
+                f"{self.name} spans under two years, too little to tell its seasonal cycle from a "
+                "trend; give a longer record, or times as plain numbers to analyse it as it is."
+            )
+        self._data, self._order = found.values.reshape(*self.axis.shape, -1), None
+        self.times, self.attrs["frequency"] = TimeAxis(found.time, True), found.note
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.time, self.time_attrs.get("days_in_year"))
 
     @property
     def time(self) -> np.ndarray:
@@ -108,6 +122,23 @@ class Batch:
             values[positions] = block
         return values
 
+    def labelled(
+        self, reduce: Callable[[np.ndarray], np.ndarray], time: np.ndarray
+    ) -> xr.DataArray:
+        """`reduce` of each block of raw rows, on new times. It is lazy if the batch is."""
+
+        def of_chunk(chunk: np.ndarray) -> np.ndarray:
+            return reduce(chunk.reshape(-1, chunk.shape[-1])).reshape(*chunk.shape[:-1], len(time))
+
+        if isinstance(data := self._data, np.ndarray):
+            blocks = self.raw_blocks(max(1, 2**22 // self.raw_length))
+            data = np.concatenate([reduce(block) for _, block in blocks])
+            data = data.reshape(*self.axis.shape, len(time))
+        else:
+            data = _whole_in_time(data)
+            data = data.map_blocks(of_chunk, chunks=(*data.chunks[:-1], len(time)), dtype=float)
+        return xr.DataArray(data, {**self.axis.coords, "time": time}, (*self.axis.dims, "time"))
+
     def aligned(self, name: str, other: Any) -> np.ndarray:
         """A number, or values with this batch's times, as [series or 1, time]."""
         if other is None:
@@ -133,8 +164,7 @@ class Batch:
         if isinstance(data, np.ndarray):
             yield np.arange(self.axis.size), data.reshape(-1, length)
             return
-        if len(data.chunks[-1]) > 1:
-            data = data.rechunk(("auto",) * (data.ndim - 1) + (-1,))
+        data = _whole_in_time(data)
         positions = np.arange(self.axis.size).reshape(self.axis.shape)
         bounds = [itertools.pairwise(np.cumsum((0, *sizes))) for sizes in data.chunks[:-1]]
         for corner in itertools.product(*bounds):
@@ -148,7 +178,11 @@ class Batch:
         )
         if np.isinf(values).any():
             raise InputError(f"{self.name} holds an infinite value; remove it, or mark it NaN.")
-        return self._reshape(values) if self._reshape else values
+        return values
+
+
+def _whole_in_time(lazy: Any) -> Any:
+    return lazy.rechunk(("auto",) * (lazy.ndim - 1) + (-1,)) if len(lazy.chunks[-1]) > 1 else lazy
 
 
 def _unpack(y: Any, name: str) -> tuple[Any, Axis, Any, dict[str, str]]:
@@ -197,15 +231,21 @@ def _refuse_time_column(frame: pd.DataFrame, name: str) -> None:
             )
 
 
+def _unmasked(values: Any) -> Any:
+    """With NaN for what masked arrays hide, also inside lists."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(float), np.nan)
+    nested = isinstance(values, list | tuple) and len(values) and np.iterable(values[0])
+    return [_unmasked(one) for one in values] if nested else values
+
+
 def _numeric(values: Any, name: str) -> np.ndarray:
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
             kinds = {dtype.kind for dtype in np.atleast_1d(values.dtypes)}
             array = None if kinds & set("Mmc") else values.to_numpy(float, na_value=np.nan)
-        elif isinstance(values, np.ma.MaskedArray):
-            array = np.ma.filled(values.astype(float), np.nan)
         else:
-            array = np.asarray(values)
+            array = np.asarray(_unmasked(values))
         if array is not None and array.dtype.kind not in "Mmc":
             return array if array.dtype.kind in "fiub" else array.astype(float)
         cause = "dates or complex numbers"
@@ -214,14 +254,15 @@ def _numeric(values: Any, name: str) -> np.ndarray:
     raise InputError(f"{name} holds {cause}; give real numbers, with NaN for a gap.")
 
 
-def _as_years(index: Any, name: str) -> tuple[np.ndarray, bool]:
-    """Return the times as numbers, and whether they are calendar years."""
+def _as_years(index: Any, name: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the times as numbers, and their attributes if they are calendar years."""
     if index.dtype.kind in "iuf":
         real = index.dtype.kind == "f" or getattr(index, "hasnans", False)
         time = np.asarray(index, float if real else np.int64)
         if not np.isfinite(time).all():
             raise InputError(f"{name} has a missing or infinite time; drop that value.")
-        return time, CALENDAR_YEARS.items() <= getattr(index, "attrs", {}).items()
+        attrs = getattr(index, "attrs", {})
+        return time, attrs if attrs.get("long_name") == CALENDAR_YEARS["long_name"] else {}
     index = index.to_index() if isinstance(index, xr.Variable) else index
     if isinstance(index, pd.CategoricalIndex):
         return _as_years(pd.Index(index.tolist()), name)
@@ -235,7 +276,7 @@ def _as_years(index: Any, name: str) -> tuple[np.ndarray, bool]:
             index = pd.to_datetime(index, format="ISO8601")
         if index.hasnans:
             raise ValueError("one is missing")
-        return dates_to_years(index), True
+        return dates_to_years(index), calendar_attrs(getattr(index, "calendar", None))
     except (TypeError, ValueError, NotImplementedError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{name}'s times are not numbers or ISO dates: {cause}") from None

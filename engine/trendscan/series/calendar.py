@@ -1,81 +1,90 @@
-"""Records finer than a year: annual means, and the seasonal cycle."""
+"""The months of a time axis in calendar years, and which of them a series covers."""
+
+from functools import cached_property
 
 import numpy as np
 
-from trendscan.errors import InputError
-from trendscan.series.time_axis import TimeAxis
-
-MONTH_COVERAGE = 0.8  # of a month's daily or weekly values, for its year to count as complete
-HARMONICS = 6  # spans every monthly mean
+COVERAGE = 0.8  # of a month's values, for the month to count
+MONTH_DAYS = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
-def is_finer_than_annual(time: np.ndarray) -> bool:
-    return len(time) > 2 and TimeAxis(time).step < 0.75
+class Calendar:
+    """Increasing times in years. A model's calendar has a fixed number of `days_in_year`.
+
+    Attributes:
+        years: Those that hold a time.
+        days: [year, month].
+        cell: Each time's place in the flattened [year, month].
+    """
+
+    def __init__(self, time: np.ndarray, days_in_year: int | None = None) -> None:
+        self.time, whole = time, np.floor(time + 1e-9).astype(np.int64)
+        self.years, row = np.unique(whole, return_inverse=True)
+        leap = (self.years % 4 == 0) & ((self.years % 100 != 0) | (self.years % 400 == 0))
+        leap = leap if days_in_year is None else np.full_like(leap, days_in_year == 366)
+        self.days = MONTH_DAYS + np.outer(leap, np.arange(12) == 1)
+        if days_in_year == 360:
+            self.days = np.full_like(self.days, 30)
+        ends, twelfths = self.days.cumsum(1), 12 * (time - whole)
+        day = (time - whole) * ends[row, -1] + 1e-6
+        month = sum(day >= ends[row, month] for month in range(11))
+        on_twelfth = np.abs(twelfths - twelfths.round()) < 1e-8  # as monthly data are dated
+        self.cell = 12 * row + np.where(on_twelfth, twelfths.round().astype(int), month)
+
+    def seasons(self, months: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The years in which a season ends, and its cells [year, month], or -1 where absent."""
+        earlier = np.arange(len(months)) < months.argmin()
+        ends = np.union1d(self.years, self.years + earlier.any())
+        wanted = ends[:, None] - earlier
+        rows = np.searchsorted(self.years, wanted).clip(max=len(self.years) - 1)
+        return ends, np.where(self.years[rows] == wanted, 12 * rows + months, -1)
+
+    def own_times(self, seen: np.ndarray) -> np.ndarray:
+        """A series' times as `dates_to_years` would give them if it were alone."""
+        row, month = np.divmod(self.cell[seen], 12)
+        if np.diff(row).all():
+            return self.years[row]
+        by_month = np.diff(self.cell[seen]).all()
+        return (12 * self.years[row] + month) / 12 if by_month else self.time[seen]
 
 
-def _per_year(time: np.ndarray) -> int:
-    return max(2, round(1 / TimeAxis(time).step))
+class Sampling:
+    """How often one series was observed, in each stretch of it. Arrays are [year, month]."""
+
+    def __init__(self, calendar: Calendar, seen: np.ndarray) -> None:
+        self.calendar, self.seen = calendar, seen
+        self.counts = np.bincount(calendar.cell[seen], minlength=calendar.days.size).reshape(-1, 12)
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """Each year's median gap in days, where a neighbouring year bears it out."""
+        row, time = self.calendar.cell[self.seen] // 12, self.calendar.time[self.seen]
+        inside = np.diff(row) == 0
+        row, gaps = row[1:][inside], np.diff(time)[inside]
+        rows, starts, sizes = np.unique(row, return_index=True, return_counts=True)
+        own = gaps[np.lexsort((gaps, row))][starts + (sizes - 1) // 2]
+        own = own * self.calendar.days[rows].sum(1)
+        if len(rows) > 1:
+            own = np.median([own, np.r_[own[1], own[:-1]], np.r_[own[1:], own[-2]]], 0)
+        places = np.arange(len(self.counts))
+        return np.interp(places, rows, own) if len(rows) else np.full(len(places), np.nan)
+
+    def expected(self, steps: np.ndarray | None = None) -> np.ndarray:
+        """How many values a whole month holds."""
+        return self.calendar.days / (self.steps if steps is None else steps)[:, None]
+
+    def covered(self, share: float | np.ndarray, steps: np.ndarray | None = None) -> np.ndarray:
+        """The months that have this share of their values."""
+        expected = self.expected(steps)
+        enough = self.counts >= np.fmax(np.floor(share * expected + 1e-6), 1)
+        # Monthly dates may stray into the next month.
+        monthly = (np.abs(expected.sum(1) - 12) < 1.5) & (self.counts.sum(1) == 12)
+        return enough | (monthly & ((self.counts > 0).sum(1) >= 11))[:, None]
 
 
-class AnnualMeans:
-    """Averages complete calendar years; the others become gaps, or go if they are at an end."""
-
-    def __init__(self, time: np.ndarray) -> None:
-        per_year, nudged = _per_year(time), time + 1e-9
-        parts = 12 if per_year > 13 else 1
-        self.needed = int(MONTH_COVERAGE * per_year / 12) if parts == 12 else per_year
-        self.parts = parts
-        part, self.part_starts = np.unique(np.floor(nudged * parts), return_index=True)
-        years, self.year_starts = np.unique(part // parts, return_index=True)
-        complete = np.flatnonzero(self._complete(np.ones((1, len(time)), bool))[0])
-        if not len(complete):
-            raise InputError(
-                f"y has about {per_year} values a year but no complete calendar year; give "
-                "frequency='native' (--frequency native) to keep every value."
-            )
-        self.kept = slice(complete[0], complete[-1] + 1)
-        self.time = years[self.kept].astype(np.int64)
-        self.note = (
-            f"about {per_year} values a year were averaged into complete calendar years, "
-            f"{self.time[0]} to {self.time[-1]}; incomplete years were left out"
-        )
-
-    def _complete(self, seen: np.ndarray) -> np.ndarray:
-        filled = np.add.reduceat(seen, self.part_starts, 1, dtype=int) >= self.needed
-        return np.add.reduceat(filled, self.year_starts, 1, dtype=int) == self.parts
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        seen, starts = ~np.isnan(values), self.part_starts[self.year_starts]
-        # Without this, rounding would tell years of 365 and 366 equal values apart.
-        origin = np.fmin.reduce(values, 1, keepdims=True)
-        totals = np.add.reduceat(np.fmax(values - origin, 0), starts, 1)  # a gap adds 0
-        counts = np.add.reduceat(seen, starts, 1, dtype=int)
-        return origin + (totals / np.where(self._complete(seen), counts, np.nan))[:, self.kept]
-
-
-class Deseasonalised:
-    """Subtracts annual harmonics, fitted together with a line so that a trend is not bent."""
-
-    note = "every value was kept, and the seasonal cycle was removed"
-
-    def __init__(self, time: np.ndarray) -> None:
-        if time[-1] - time[0] < 1.9:
-            raise InputError(
-                "y spans under two years, too little to tell its seasonal cycle from a trend; "
-                "give a longer record, or times as plain numbers to analyse it as it is."
-            )
-        self.time, per_year = time, _per_year(time)
-        # Decimal years in files are rounded; the phase of a month is not.
-        slots = np.round((time - time[0]) * per_year) / per_year
-        phase = slots if per_year <= 12 and np.allclose(slots, time - time[0], atol=0.01) else time
-        angles = 2 * np.pi * np.outer(phase % 1, np.arange(1, min(HARMONICS, per_year // 2) + 1))
-        line = (time - time.mean()) / time.std()
-        self.design = np.c_[np.ones(len(time)), line, np.cos(angles), np.sin(angles)]
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        seen, design = ~np.isnan(values), self.design
-        origin = np.fmin.reduce(values, 1, keepdims=True)
-        gram = np.stack([(seen * column) @ design for column in design.T], 1)
-        moments = np.where(seen, values - origin, 0) @ design
-        coefficients = np.linalg.pinv(gram, 1e-10, hermitian=True) @ moments[..., None]
-        return values - coefficients[:, 2:, 0] @ design[:, 2:].T
+def patterns(values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows that have the same gaps, with where they have values. Empty rows are left out."""
+    seen, groups = ~np.isnan(values), dict[bytes, list[int]]()
+    for row, packed in enumerate(np.packbits(seen, 1)):
+        groups.setdefault(packed.tobytes(), []).append(row)
+    return [(np.array(rows), seen[rows[0]]) for rows in groups.values() if seen[rows[0]].any()]

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 MAX_LENGTH = 2_000_000
+ANNUAL_STEP = 0.75  # years, below which sampling is finer than annual
+ADJACENT = 1.5  # steps, beyond which there is a gap between two values
 
 
 def median_gaps(gaps: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -19,6 +21,7 @@ class TimeAxis:
     """Increasing times, in years if they were given as dates."""
 
     values: np.ndarray
+    is_calendar: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -32,7 +35,41 @@ class TimeAxis:
     @cached_property
     def adjacent(self) -> np.ndarray:
         """False where times are missing from the axis: that is a gap as much as a NaN is."""
-        return np.diff(self.values) <= 1.5 * self.step
+        return np.diff(self.values) <= ADJACENT * self.step
+
+    def earlier(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each value's last observed one and the time since it, and each row's own step."""
+        seen = ~np.isnan(values)
+        last = np.maximum.accumulate(seen * np.arange(len(self)), 1)[:, :-1]
+        before = np.take_along_axis(values, last, 1)
+        gaps = np.where(
+            seen[:, 1:] & ~np.isnan(before), self.values[1:] - self.values[last], np.nan
+        )
+        return before, gaps, median_gaps(np.sort(gaps, 1), np.maximum(seen.sum(1), 2))
+
+    def within_years(self, values: np.ndarray) -> np.ndarray:
+        """Which rows have dates that are finer than annual."""
+        if not self.is_calendar or self.values.dtype.kind == "i" or len(self) < 2:
+            return np.zeros(len(values), bool)
+        return self.earlier(values)[2] < ANNUAL_STEP
+
+    def pairs(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each value but the first: the one before, and whether they are a step apart.
+
+        A row that is sparser than the axis has a step of its own.
+        """
+        before, missing = values[:, :-1], np.isnan(values)
+        if not missing.any() or len(self) < 2:
+            return before, self.adjacent
+        even = np.ptp(np.diff(self.values)) <= 1e-9 * self.step
+        in_a_row = np.count_nonzero(~(missing[:, 1:] | missing[:, :-1]), 1)
+        sparse = ~even | (2 * in_a_row < len(self) - np.count_nonzero(missing, 1))
+        if not sparse.any():
+            return before, self.adjacent
+        before, adjacent = before.copy(), np.tile(self.adjacent, (len(values), 1))
+        before[sparse], gaps, steps = self.earlier(values[sparse])
+        adjacent[sparse] = gaps <= ADJACENT * steps[:, None]
+        return before, adjacent
 
     def continued(self, length: int) -> np.ndarray:
         """The first `length` times, carried on by steps beyond the last."""
@@ -46,7 +83,7 @@ class TimeAxis:
             return self, values
         filled = np.full(round(places[-1]) + 1, np.nan)
         filled[places.round().astype(int)] = values
-        return TimeAxis(self._after(0, len(filled))), filled
+        return TimeAxis(self._after(0, len(filled)), self.is_calendar), filled
 
     def _after(self, place: int, count: int) -> np.ndarray:
         step = int(self.step) if self.step % 1 == 0 else self.step

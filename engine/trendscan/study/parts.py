@@ -1,6 +1,7 @@
 """The arguments `models`, `noise` and `rho`, checked and laid out as sweeps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from trendscan.marginal.trend import AUTO, TrendModel
 from trendscan.models.noise.ar1 import AR1
 from trendscan.models.noise.arma import ARMA
 from trendscan.models.trends import MODELS
+from trendscan.runtime.job import Arrays, assembled
+from trendscan.series.records import Records, over_records
+from trendscan.series.time_axis import ANNUAL_STEP, TimeAxis
 from trendscan.spec import PERSISTENCE, Domain, choice, sweepable
 from trendscan.sweeps import Axis, Family, Sweep, cross
 
@@ -110,3 +114,32 @@ def unswept_with_changes(
             f"{call} takes no sweep, and {dims[0]} is one; use compare or sensitivity."
         )
     return ("change_point",) if any(model.CHANGES for model in chosen) else ()
+
+
+def suited(noise: Noise, times: TimeAxis, records: Records | None) -> Noise:
+    """The noise for records that are sampled alike, or for complete ones."""
+    step = times.step if records is None else records.record.step[0]
+    return noise.within_years() if times.is_calendar and step < ANNUAL_STEP else noise
+
+
+def over_suited_records(
+    times: TimeAxis,
+    values: np.ndarray,
+    noise: Noise,
+    compute: Callable[[Noise, Records], Arrays],
+    mixed: bool = False,
+) -> Arrays:
+    """`over_records`, in the noise that suits each row's own sampling."""
+    fine = times.within_years(values)
+    if not fine.any():
+        return over_records(times.values, values, partial(compute, noise), mixed)
+    kinds = ((fine, noise.within_years()), (~fine, noise))
+    found = [
+        (
+            np.flatnonzero(rows),
+            over_records(times.values, values[rows], partial(compute, own), mixed),
+        )
+        for rows, own in kinds
+        if rows.any()
+    ]
+    return assembled(found, len(values))

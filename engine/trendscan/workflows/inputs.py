@@ -43,7 +43,9 @@ class Input:
 
 def as_upticks(y: xr.DataArray) -> xr.DataArray:
     """1 for a rise and 0 for a fall, dated by the later value; a tie or a gap is missing."""
-    rises, falls = rises_and_falls(y.values, TimeAxis(y.time.values).adjacent, "drop")
-    marks = y.isel(time=slice(1, None)).copy(data=np.where(rises | falls, rises, np.nan))
+    rows = y.values.reshape(-1, y.sizes["time"])
+    rises, falls = rises_and_falls(rows, *TimeAxis(y.time.values).pairs(rows), "drop")
+    known = np.where(rises | falls, rises, np.nan)
+    marks = y.isel(time=slice(1, None)).copy(data=known.reshape(*y.shape[:-1], -1))
     marks.attrs.pop("units", None)
     return marks.rename(f"rises in {y.name}")

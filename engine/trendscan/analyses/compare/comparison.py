@@ -20,7 +20,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
 from trendscan.runtime.options import Runtime, require_memory
 from trendscan.runtime.tuning import MANY_SERIES
-from trendscan.series.records import Layout, Records, over_records, records_of
+from trendscan.series.records import Layout, Records, records_of
 from trendscan.series.refinement import is_refined, relevant_nodes
 from trendscan.series.status import fit_status
 from trendscan.series.time_axis import TimeAxis
@@ -75,7 +75,7 @@ class Comparison(Analysis):
         like: "Comparison | None" = None,
     ) -> None:
         self.time, self.runtime, self.like, self.outliers = times.values, runtime, like, outliers
-        self.powers = (float(powers[0]), float(powers[1]))
+        self.times, self.powers = times, (float(powers[0]), float(powers[1]))
         self.models, self.noises = parts.chosen_models(models), parts.NoiseSweep(noise, rho)
         self.scored = parts.in_fixed_order(self.models)
         self.extras = Extras(extras, self.scored, self.time, at, level, threshold)
@@ -114,8 +114,10 @@ class Comparison(Analysis):
     def compute(self, values: np.ndarray) -> Arrays:
         """On the values as they are: `plan` sets the outliers aside."""
         each = [
-            over_records(self.time, values, partial(self._on_records, *member), mixed=True)
-            for member in self.noises.crossed_with(self.sweep.axis)
+            parts.over_suited_records(
+                self.times, values, noise, partial(self._on_records, axis), mixed=True
+            )
+            for noise, axis in self.noises.crossed_with(self.sweep.axis)
         ]
         found = reduce(side_by_side, each)
         log_factor, order = found["log_bayes_factor"], [*map(self.scored.index, self.models)]
@@ -173,11 +175,12 @@ class Comparison(Analysis):
 
         return relevant_nodes(records.layout, noise, terms_at)
 
-    def _on_records(self, noise: Noise, axis: Axis, records: Records) -> Arrays:
+    def _on_records(self, axis: Axis, noise: Noise, records: Records) -> Arrays:
         nodes, extras, fewest = self._nodes(noise, axis, records), self.extras, 1
         if self.like and records.size < MANY_SERIES:
             twin = next(self.like.noises.each())
-            if not is_refined(records.layout, twin):
+            is_usual = parts.suited(twin, self.times, records) is twin
+            if is_usual and not is_refined(records.layout, twin):
                 extras, fewest = self.like.extras, records.layout.rule(twin).log_weight.shape[-1]
         hypotheses, footprint = self.hypotheses(nodes, axis, records.layout, fewest)
         inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(hypotheses)}
@@ -215,6 +218,7 @@ class Comparison(Analysis):
         names = {model.name for model in self.scored}
         self.require_a_trend()
         for noise, axis in self.noises.crossed_with(self.sweep.axis):
+            noise = parts.suited(noise, self.times, records)
             nodes = self._nodes(noise, axis, records) if records else layout.rule(noise)
             hypotheses, footprint = self.hypotheses(nodes, axis, layout)
             one_turn = hypotheses.nodes.log_weight.shape[2] == 1
@@ -234,7 +238,9 @@ class Comparison(Analysis):
         ((_, records),) = records_of(self.time, values[None])
         layout, ratios = records.layout, []
         for noise, axis in self.noises.crossed_with(Axis()):
-            curves = rate_curves(noise, axis.size, records, self.runtime)
+            curves = rate_curves(
+                parts.suited(noise, self.times, records), axis.size, records, self.runtime
+            )
             likeliest = (0, np.arange(axis.size), curves["log_height"][0].argmax(1))
             ratios.append(np.abs(curves["estimate"] / curves["width"])[likeliest])
         count, scales = layout.counts[0], self.sweep.along(self.axis)["scale"]

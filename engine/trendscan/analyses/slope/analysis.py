@@ -1,7 +1,6 @@
 """`slope` on one time axis."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -21,7 +20,7 @@ from trendscan.runtime import tuning
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Cut, Job, assembled
 from trendscan.runtime.options import Runtime
-from trendscan.series.records import Records, over_records, records_of
+from trendscan.series.records import Records, records_of
 from trendscan.series.status import fit_status
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import REAL, Numbers, choices, increasing, interval_ends
@@ -41,7 +40,13 @@ from trendscan.study.analysis import (
 )
 from trendscan.study.masses import log_mass_within, log_masses, tempered
 from trendscan.study.outliers import with_screening
-from trendscan.study.parts import Noises, NoiseSweep, with_stated_defaults
+from trendscan.study.parts import (
+    Noises,
+    NoiseSweep,
+    over_suited_records,
+    suited,
+    with_stated_defaults,
+)
 from trendscan.study.plan import Plan
 from trendscan.sweeps import Axis, Family, cross, positions
 
@@ -89,7 +94,7 @@ class Slope(Analysis):
         powers: Powers = PLAIN,
         display: Cells | None = None,
     ) -> None:
-        self.time, self.runtime, self.powers = times.values, runtime, powers
+        self.times, self.time, self.runtime, self.powers = times, times.values, runtime, powers
         if prior is None and grid is not None:
             raise InputError("grid is given without a prior; give a prior too, such as Uniform().")
         self.standardised = prior is None
@@ -126,7 +131,7 @@ class Slope(Analysis):
 
     def compute(self, values: np.ndarray) -> Arrays:
         each = [
-            over_records(self.time, values, partial(self._on_records, noise))
+            over_suited_records(self.times, values, noise, self._on_records)
             for noise in self.noises.each()
         ]
         if not self.noises.axis.dims:
@@ -175,6 +180,7 @@ class Slope(Analysis):
         """Each row picks its grid from its curves, so those come back to the host first."""
         layout, known = rows.records.layout, rows.known()
         for place, noise in enumerate(self.noises.each()):
+            noise = suited(noise, self.times, known)
             nodes = (
                 rate_nodes(noise, known, self.runtime, self.powers[1])
                 if known
@@ -214,7 +220,8 @@ class Slope(Analysis):
         ((_, records),) = records_of(self.time, values[None])
         conflict, expectation = [], []
         for noise in self.noises.each():
-            ((_, cells, log_likelihood, _, _),) = self.likelihoods(noise, records)
+            own = suited(noise, self.times, records)
+            ((_, cells, log_likelihood, _, _),) = self.likelihoods(own, records)
             mass = np.exp(log_likelihood[0] - log_likelihood.max()) * np.diff(cells.edges)
             below = (mass.cumsum() - mass / 2) / mass.sum()
             log_prior, estimate = self.log_prior(cells), cells.points[log_likelihood.argmax()]

@@ -16,7 +16,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Cut, Job, assembled, pad, padded_length
 from trendscan.runtime.options import Runtime, require_memory
 from trendscan.series.status import Status
-from trendscan.series.time_axis import TimeAxis
+from trendscan.series.time_axis import ADJACENT, TimeAxis
 from trendscan.spec import FRACTION, Numbers, choice, choices, number, static, sweepable
 from trendscan.study.analysis import (
     PLAIN,
@@ -47,7 +47,8 @@ UPTICK_PRIORS = Normal(np.linspace(0.3, 0.61, 32).round(2), np.geomspace(0.01, 0
 
 def rise_counts(data: Data, adjacent: Array, ties: str) -> dict[str, Array]:
     """Kernel: each record's `ups` and `downs`."""
-    up, down = rises.rises_and_falls(data()[0].values, adjacent, ties)
+    values = data()[0].values
+    up, down = rises.rises_and_falls(values, values[:, :-1], adjacent, ties)
     return {"ups": up.sum(1, jnp.int32), "downs": down.sum(1, jnp.int32)}
 
 
@@ -79,7 +80,7 @@ class UpticksAnalysis(Analysis):
         level: float = 0.95,
         powers: Powers = PLAIN,
     ) -> None:
-        self.time, self.runtime, self.adjacent = times.values, runtime, times.adjacent
+        self.time, self.times, self.runtime = times.values, times, runtime
         self.model = RiseModel(prior, grid, runtime)
         self.ties, self.extras = choice("ties", ties, TIES), choices("extras", extras, EXTRAS)
         self.direction = choice("direction", direction, DIRECTIONS)
@@ -113,7 +114,7 @@ class UpticksAnalysis(Analysis):
         return Plan(outputs, self.compute, 2, dtypes={**dtypes, "first_detection": np.float64})
 
     def changes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return rises.rises_and_falls(values, self.adjacent, self.ties)
+        return rises.rises_and_falls(values, *self.times.pairs(values), self.ties)
 
     def compute(self, values: np.ndarray) -> Arrays:
         up, down = self.changes(values)
@@ -218,7 +219,9 @@ class UpticksAnalysis(Analysis):
 
     @staticmethod
     def default_sweep(times: TimeAxis, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
-        up, down = rises.rises_and_falls(values, times.adjacent, given.get("ties", "drop"))
+        up, down = rises.rises_and_falls(
+            values, *times.pairs(values[None]), given.get("ties", "drop")
+        )
         direction = given.get("direction", "down" if down.sum() > up.sum() else "up")
         mirrored = Normal((1 - UPTICK_PRIORS.mean[::-1]).round(2), UPTICK_PRIORS.sd)
         return {"prior": mirrored if direction == "down" else UPTICK_PRIORS, "direction": direction}
@@ -226,7 +229,8 @@ class UpticksAnalysis(Analysis):
     def cases(self, rows: Rows) -> Iterator[Case]:
         """Rows with equal counts share one conclusion, and there are few distinct counts."""
         (columns,), model = rows.records.columns, self.model
-        adjacent = (np.diff(columns) == 1) & self.adjacent.take(columns[:-1], mode="clip")
+        lags = np.diff(self.time[columns]) / rows.records.record.step
+        adjacent = (lags > 0) & (lags <= ADJACENT)
         for numbers in rows.blocks(8, self.runtime):
             inputs = {"data": rows.data(numbers), "adjacent": adjacent}
             job = Job(
@@ -250,7 +254,7 @@ class UpticksAnalysis(Analysis):
                 )
 
     def standing(self, values: np.ndarray) -> Standing:
-        ups, downs = (marks.sum() for marks in self.changes(values))
+        ups, downs = (marks.sum() for marks in self.changes(values[None]))
         model, every = self.model, np.arange(ups + downs + 1)
         require_memory(
             64 * len(every) * self.axis.size, "the prior predictives", "sweep fewer priors."

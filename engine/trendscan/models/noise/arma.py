@@ -18,9 +18,11 @@ from trendscan.errors import InputError
 from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, longest_root, unit_nodes
 from trendscan.marginal.state_space import Matrix, StateSpace
 from trendscan.models.noise.ar1 import decay_of, rho_map, rho_nodes
+from trendscan.models.noise.two_scales import TwoScales
 from trendscan.spec import CORRELATION, PERSISTENCE, Given, Numbers, given, swept
 
 SLOW_STEPS = (3, 15)  # the range of the slower prior's time scale
+SLOW_YEARS = (8.0, 16.0)  # and its time scales, where dates are finer than annual
 
 
 class ARMA(StateSpace):
@@ -53,6 +55,9 @@ class ARMA(StateSpace):
 
     def white_alike(self) -> Noise:
         return ARMA(0, 0)
+
+    def within_years(self) -> Noise:
+        return TwoScales() if len(self.free()) == 2 else self
 
     def slower(self) -> Noise | None:
         return Slower() if len(self.free()) == 2 else None
@@ -151,6 +156,9 @@ class Slower(Noise):
     """A sceptic's prior: a time scale that is log-uniform on `SLOW_STEPS`, and any white share."""
 
     LONGEST: ClassVar = math.inf
+
+    def within_years(self) -> Noise:
+        return TwoScales(SLOW_YEARS)
 
     def correlation(self, lag: Array) -> Array:
         """Its mean under the prior."""

@@ -13,6 +13,7 @@ from trendscan.grid.rises import conviction, rises_and_falls
 from trendscan.marginal.record import Prefixes
 from trendscan.montecarlo.detectors.detector import Detector, Setup
 from trendscan.runtime.options import Runtime, require_memory
+from trendscan.series.time_axis import ADJACENT
 from trendscan.spec import FRACTION, Given, Numbers, choice, static, swept
 from trendscan.study.analysis import Statistic
 from trendscan.sweeps import Sweep, cross, positions
@@ -27,7 +28,7 @@ class TabledConviction(Statistic):
     ties: str = static()
 
     def at_lengths(self, values: Array, prefixes: Prefixes, truth: dict[str, Array]) -> Array:
-        marks = rises_and_falls(values.T, self.adjacent, self.ties)
+        marks = rises_and_falls(values.T, values[:-1].T, self.adjacent, self.ties)
         ups, downs = (
             (a.astype(values.dtype) @ prefixes.pools.sum(2)).round().astype(int).T for a in marks
         )
@@ -54,7 +55,7 @@ class Upticks(Detector):
         return Sweep(axis, own.along(axis) | {"prior": positions(priors, axis)})
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
-        adjacent = np.diff(setup.prefixes.time) <= 1.5 * setup.step
+        adjacent = np.diff(setup.prefixes.time) <= ADJACENT * setup.step
         most = np.cumsum(np.append(0, adjacent))[setup.layout.counts - 1]
         ties_dropped = setup.may_tie and self.ties == "drop"  # any count of changes can then occur
         changes = np.arange(most.max() + 1) if ties_dropped else np.unique(most)

@@ -1,6 +1,7 @@
 """Does the answer depend on my prior?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -126,7 +127,11 @@ def sensitivity(
     found = _on_the_data(main, values, on_data["mean"].astype(study.runtime.dtype), bar)
     if resampled and bootstrap is not None:
         drawn = bootstrap.timeline(bootstrap.own_length() or len(times))
-        alike = main if np.array_equal(drawn.time, times.values) else made(TimeAxis(drawn.time))
+        alike = (
+            main
+            if np.array_equal(drawn.time, times.values)
+            else made(replace(times, values=drawn.time))
+        )
         if drawn.observed.sum() < alike.plan().shortest:
             raise InputError(UNUSABLE)
         rows = Replicates(bootstrap, len(drawn.time), replicates, seed, study.runtime)
