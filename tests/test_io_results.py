@@ -57,8 +57,17 @@ def test_newer_and_damaged_results_are_refused(tmp_path, result, monkeypatch, na
 
 
 @pytest.mark.parametrize(("name", "read"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
-def test_tables_do_not_cross_dimensions(tmp_path, result, name, read):
+def test_a_batch_has_a_row_for_each_series(tmp_path, result, name, read):
     ts.save(result, tmp_path / name)
+    table = read(tmp_path / name)
+    assert table.n.tolist() == [3, 4]
+    assert table.log_evidence_1.tolist() == [0.1, np.inf]
+    assert table.threshold.tolist() == [0.95, 0.95]
+
+
+@pytest.mark.parametrize(("name", "read"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
+def test_other_tables_do_not_cross_dimensions(tmp_path, result, name, read):
+    ts.save(result.drop_vars("status"), tmp_path / name)
     table = read(tmp_path / name)
     assert len(table) == 1 + 2 + 3 + 2 * 2
     assert table.n.dropna().tolist() == [3, 4]
@@ -103,3 +112,49 @@ def test_failed_write_keeps_the_old_file(tmp_path):
 def test_bad_output_paths(tmp_path, result, name, cause):
     with pytest.raises(ts.InputError, match=cause):
         ts.save(result, tmp_path / name)
+
+
+DAYS = pd.date_range("2001-03-01", periods=3)
+LABELS = {
+    "dates": DAYS,
+    "zones": DAYS.tz_localize("Europe/Zurich"),
+    "plain dates": DAYS.date,
+    "durations": DAYS - DAYS[0],
+    "periods": DAYS.to_period("D"),
+    "intervals": pd.interval_range(0, 300, 3),
+    "categories": pd.CategoricalIndex(["low", "mid", "high"]),
+    "a gap": np.array(["a", np.nan, "c"], object),
+    "mixed": np.array([1, "1", None], object),
+    "model dates": xr.date_range("2001", periods=3, calendar="360_day", use_cftime=True),
+}
+VALUES = np.random.default_rng(0).normal(size=(6, 8))
+
+
+def saved_and_opened(result, folder):
+    for name in ("a.csv", "a.xlsx", "a.parquet"):
+        ts.save(result, folder / name)
+    assert len(pd.read_csv(folder / "a.csv")) == result.status.size
+    for name in ("a.json", "a.nc"):
+        ts.save(result, folder / name)
+        xr.testing.assert_identical(ts.open_result(folder / name), result)
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_any_labels_open_again(tmp_path, kind):
+    y = xr.DataArray(VALUES[:3], {"site": LABELS[kind]}, ("site", "time"))
+    saved_and_opened(ts.least_squares(y), tmp_path)
+    saved_and_opened(ts.least_squares(pd.DataFrame(VALUES[:3].T, columns=LABELS[kind])), tmp_path)
+
+
+def test_a_stacked_cube_opens_again(tmp_path):
+    cube = xr.DataArray(VALUES.reshape(2, 3, 8), {"y": [1.5, 2], "x": [*"abc"]}, ("y", "x", "time"))
+    saved_and_opened(ts.least_squares(cube.stack(cell=["y", "x"])), tmp_path)
+
+
+def test_variables_say_what_they_are():
+    y = xr.DataArray(VALUES, dims=("site", "time"), attrs={"units": "day of year"})
+    result = ts.least_squares(y)
+    assert all(variable.long_name for variable in result.values())
+    assert result.slope_lower.units == result.standard_error.units == "days year-1"
+    assert (result.intercept.units, result.p_value.units) == ("day of year", "1")
+    assert "units" not in ts.least_squares(VALUES).slope.attrs

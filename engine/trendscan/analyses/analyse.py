@@ -26,6 +26,7 @@ from trendscan.study import outliers as screening
 from trendscan.study import parts
 from trendscan.study.plan import ENDS, Plan
 from trendscan.study.study import Study
+from trendscan.study.variables import attrs_of
 from trendscan.sweeps import Axis
 
 CONVINCING = math.log(3)
@@ -98,7 +99,8 @@ def analyse(
     named = {name: (factor.dims, np.where(unknown, "", words)) for name, words in worded.items()}
     if not batch.alone:
         named["false_discovery_share"] = ((), false_discovery_share(factor.values[~unknown]))
-    return result.assign(named)[[*named, *result.data_vars]]
+    described = {name: (*one, attrs_of(name, result.attrs)) for name, one in named.items()}
+    return result.assign(described)[[*named, *result.data_vars]]
 
 
 def _side(log_factor: np.ndarray) -> np.ndarray:

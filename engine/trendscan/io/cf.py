@@ -1,5 +1,6 @@
 """The CF conventions' rules for times and for missing values."""
 
+import operator
 import re
 from typing import Any
 
@@ -75,16 +76,12 @@ def decoded(stored: xr.DataArray) -> xr.DataArray:
         values = values.where(stored.variable != stored.dtype.type(default_fillvals[kind]))
     ends = np.ravel(attrs.get("valid_range", ()))
     low, high = ends if len(ends) == 2 else (attrs.get("valid_min"), attrs.get("valid_max"))
-    for bound, sign in ((low, -1), (high, 1)):
-        if np.asarray(bound).dtype.kind in "iuf":
-            # The range is that of the stored numbers, unless its own type shows otherwise.
-            unpacked = stored.dtype.kind != "f" and np.asarray(bound).dtype.kind == "f"
-            judged = (
-                values if unpacked else decode({k: attrs[k] for k in attrs if k not in PACKING})
-            )
-            if not unpacked:
-                bound = np.asarray(bound).astype(stored.dtype)
-                is_unsigned = str(attrs.get("_Unsigned")).lower() == "true"
-                bound = bound.view(f"u{stored.dtype.itemsize}") if is_unsigned else bound
-            values = values.where(judged <= bound if sign > 0 else judged >= bound)
+    for bound, within in ((np.asarray(low), operator.ge), (np.asarray(high), operator.le)):
+        if bound.dtype.kind == "f" != stored.dtype.kind:  # it can only be in unpacked units
+            values = values.where(within(values, bound))
+        elif bound.dtype.kind in "iuf":
+            packed = decode({key: attrs[key] for key in attrs if key not in PACKING})
+            is_unsigned = str(attrs.get("_Unsigned")).lower() == "true"
+            bound = bound.astype(stored.dtype).view(f"u{kind[1:]}" if is_unsigned else kind)
+            values = values.where(within(packed, bound))
     return stored.copy(data=values.data)

@@ -99,8 +99,8 @@ def _untagged(stored: Any) -> Any:
             return pd.Period(ordinal=ordinal, freq=frequency)
         case {"interval": [left, right, closed]}:
             return pd.Interval(_untagged(left), _untagged(right), closed)
-        case {"cftime": [*parts, calendar]}:
+        case {"cftime": [year, month, day, hour, minute, second, calendar]}:
             import cftime
 
-            return cftime.datetime(*parts, calendar=calendar)
+            return cftime.datetime(year, month, day, hour, minute, second, calendar=calendar)
     return stored

@@ -109,7 +109,7 @@ def _unify_spellings(
     spellings: dict[str, list[str]] = {}
     for label in cells.value_counts().index:
         spellings.setdefault(folded(str(label)), []).append(label)
-    merged = {}
+    merged: dict[str, str] = {}
     for usual, *others in spellings.values():
         if not others:
             continue

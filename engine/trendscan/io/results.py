@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from trendscan.atomic import PathLike, expanded, replacing
@@ -92,7 +93,9 @@ def _encode(array: xr.DataArray) -> dict[str, Any]:
 
 
 def _decode(entry: dict[str, Any]) -> xr.Variable:
-    values = np.array(entry["data"], dtype=entry["dtype"])
+    is_duration = entry["dtype"].startswith("timedelta")
+    cells = pd.to_timedelta(np.ravel(entry["data"])) if is_duration else entry["data"]
+    values = np.array(cells, dtype=entry["dtype"])
     if values.size > math.prod(entry["shape"]):  # 0.1.0 wrote a stacked dimension as tuples
         values = np.fromiter(map(tuple, values), object)
     values = values.reshape(entry["shape"])

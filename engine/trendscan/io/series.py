@@ -99,7 +99,7 @@ def _day_by_month(
     firsts = (12 * (axes.years[:, None] - 1970) + np.arange(12)).astype("datetime64[M]")
     days = firsts.astype("datetime64[D]") + (table.cells[day].to_numpy()[:, None] - 1)
     real = days.astype(firsts.dtype) == firsts
-    if stray := np.count_nonzero(~real & ~np.isnan(values)):
+    if stray := int(np.count_nonzero(~real & ~np.isnan(values))):
         table.notes.append(f"left out {counted(stray, 'value')} on days such as 30 February")
     years = dates_to_years(days[real].astype("datetime64[s]"))
     return Records(np.nonzero(real)[0], years, values[real][:, None], ["daily"], [axes.time, day])

@@ -83,8 +83,8 @@ def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
         needed = np.count_nonzero(np.cumsum(np.abs(series[::-1])) > TOLERANCE * root.min() / 4)
         if needed <= terms - 4:
             break
-    needed = max(needed, TERM_COUNTS[int(count < SHORT)])
-    return series[: next(size for size in TERM_COUNTS if size >= needed)]
+    kept = max(int(needed), TERM_COUNTS[int(count < SHORT)])
+    return series[: next(size for size in TERM_COUNTS if size >= kept)]
 
 
 def fit_factors(

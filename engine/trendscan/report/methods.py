@@ -23,7 +23,9 @@ def _noise(recorded: dict[str, Any]) -> str:
     return spec_text(recorded) if fixed else NOISES.get(recorded["kind"], spec_text(recorded))
 
 
-def comparison_methods(settings: dict[str, Any], models: list[str]) -> str:
+def comparison_methods(settings: dict[str, Any], models: list[str], sampling: str = "") -> str:
+    """`sampling` says what was done with dates finer than a year."""
+    within_years = "own date" in sampling and _noise(settings["noise"]) == NOISES["ARMA"]
     shortest = settings["min_segment"]
     segment = (
         "a tenth of the values or five, whichever is more"
@@ -36,7 +38,11 @@ def comparison_methods(settings: dict[str, Any], models: list[str]) -> str:
         "and Menzel (2004), with equal prior probabilities. "
         + f"Change points were equally likely, each segment holding at least {segment}. " * changes
         + "The smooth model is a line plus an integrated random walk. " * ("smooth" in models)
-        + f"The noise was {_noise(settings['noise'])}. The level had a flat prior, the variance "
+        + f"The noise was {_noise(settings['noise'])}. "
+        + "Where values were under nine months apart, it was instead the sum of a fast AR(1) and a "
+        "slow one, with a time scale of 1 to 8 years. "
+        * within_years
+        + "The level had a flat prior, the variance "
         "1/variance, and the other coefficients a Zellner-Siow prior of scale 0.354. "
         + "Any gross outliers, up to three, were sought as spikes about a line in AR(1) noise and "
         "set aside. "

@@ -36,8 +36,10 @@ def summarise_analyse(result: xr.Dataset) -> Summary:
         if result.verdict.size == 1 and result.verdict.values.all()
         else _many(result)
     )
+    sampling = result.attrs.get("frequency", "")
     summary.methods = (
-        comparison_methods(settings_of(result), result.model.values.tolist()) + summary.methods
+        comparison_methods(settings_of(result), result.model.values.tolist(), sampling)
+        + summary.methods
     )
     return summary
 

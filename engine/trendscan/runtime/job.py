@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -79,7 +79,7 @@ def per_case(tree: Any) -> Along:
     return Along("series setting", tree, shared=True)
 
 
-def assembled(parts: list[tuple[Positions, Arrays]], rows: int) -> Arrays:
+def assembled(parts: Sequence[tuple[Positions, Arrays]], rows: int) -> Arrays:
     """Join the outputs of some rows, each given with their positions."""
     if len(parts) == 1:
         return parts[0][1]

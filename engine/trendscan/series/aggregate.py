@@ -59,6 +59,7 @@ def aggregate(
     if base is not None and np.shape(base) != (2,):
         raise InputError(f"base is {brief(base)}; give its first and last year: (1961, 1990).")
     whole_year = np.array_equal(chosen, np.arange(12))
+    notes: list[str]
     if batch.time.dtype.kind == "i" and base is not None and whole_year and statistic == "mean":
         found, notes = batch.labelled(batch.prepared, batch.time), []
     else:

@@ -65,7 +65,7 @@ def annual_means(sampling: Sampling, values: np.ndarray) -> AnnualMeans | None:
             _are_samples(singles, month == months[:, None], totals.sum(1) / sizes.sum(0).clip(1))
         ] = np.nan
     years = np.r_[years[kept], sampling.calendar.years[single]]
-    count = np.count_nonzero(~np.isnan(singles))
+    count = int(np.count_nonzero(~np.isnan(singles)))
     means = origin + np.c_[means, singles][:, years.argsort()]
     return AnnualMeans(
         np.sort(years), means, months, len(values) * int(sizes.sum()) + count, count, partial

@@ -3,7 +3,7 @@
 import numpy as np
 
 HARMONICS = 6  # span every monthly mean
-VALUES_PER_HARMONIC = 12
+VALUES_PER_HARMONIC = 12  # unless the same dates recur each year
 SHORTEST_SPAN = 1.9  # years, below which a cycle cannot be told from a trend
 SMOOTHED = 5  # values in the running median that scatter is measured from
 
@@ -17,7 +17,9 @@ def without_cycle(time: np.ndarray, values: np.ndarray) -> np.ndarray:
     from scipy.ndimage import median_filter
 
     count, centred = len(time), time - time.mean()
-    numbers = np.arange(1, min(HARMONICS, count // VALUES_PER_HARMONIC) + 1)
+    recurring = count >= max(2 * len(np.unique((time % 1).round(6))), VALUES_PER_HARMONIC)
+    most = HARMONICS if recurring else min(HARMONICS, count // VALUES_PER_HARMONIC)
+    numbers = np.arange(1, most + 1)
     if not len(numbers):
         return values
     angles = 2 * np.pi * np.outer(time % 1, numbers)

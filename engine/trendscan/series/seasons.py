@@ -23,14 +23,11 @@ _SPELLINGS = "initials such as 'DJF', a range such as 'Jun-Aug', or months such 
 
 def months_of(season: Any, year_start: Any) -> np.ndarray:
     """The months in their order, from 0 for January. They span at most twelve."""
-    months = None if season is None else _listed(season)
+    months = np.arange(12) if season is None else np.array(_listed(season))
     if year_start is not None:
         first = _month(year_start, "year_start")
         year = np.roll(np.arange(12), -first)
-        return year if months is None else year[np.isin(year, months)]
-    if months is None:
-        return np.arange(12)
-    months = np.array(months)
+        return year[np.isin(year, months)]
     if len(set(months)) < len(months) or (np.diff(months) % 12).sum() > 11:
         raise InputError(f"season is {brief(season)}; give each month once, in the season's order.")
     return months

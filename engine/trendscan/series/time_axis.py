@@ -63,7 +63,8 @@ class TimeAxis:
             return before, self.adjacent
         even = np.ptp(np.diff(self.values)) <= 1e-9 * self.step
         in_a_row = np.count_nonzero(~(missing[:, 1:] | missing[:, :-1]), 1)
-        sparse = ~even | (2 * in_a_row < len(self) - np.count_nonzero(missing, 1))
+        counts = len(self) - np.count_nonzero(missing, 1)
+        sparse = ~even | ((2 * in_a_row < counts) & (counts > 2))
         if not sparse.any():
             return before, self.adjacent
         before, adjacent = before.copy(), np.tile(self.adjacent, (len(values), 1))

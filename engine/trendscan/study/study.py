@@ -21,6 +21,7 @@ from trendscan.series.batch import Batch
 from trendscan.series.status import STATUS_TEXT, refusal
 from trendscan.spec import Spec, choice
 from trendscan.study.plan import Plan
+from trendscan.study.variables import attrs_of
 from trendscan.sweeps import Axis, cross
 
 WAYS_OUT = (
@@ -107,7 +108,9 @@ class Study:
             if name in coords or len(set(dims)) < len(dims):
                 raise InputError(f"a swept DataArray's names clash with {name}{dims}; rename them.")
             shape = series.shape + tuple(size for axis in listed for size in axis.shape)
-            variables[name] = xr.Variable(dims, arrays[name].reshape(shape), fastpath=True)
+            variables[name] = xr.Variable(
+                dims, arrays[name].reshape(shape), attrs_of(name, self.attrs), fastpath=True
+            )
         result = xr.Dataset(variables, coords or None, self.attrs)
         for axis in axes:
             for dim in set(axis.given) & set(series.dims):

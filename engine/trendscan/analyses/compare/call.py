@@ -45,8 +45,8 @@ def compare(
             least 5 where there is room. A list is a sweep.
         outliers: "aside" leaves out up to three gross outliers, and "keep" none.
         level: The probability inside intervals and bands.
-        frequency: "annual" averages finer dates into years; "native" keeps them, and removes
-            the seasonal cycle.
+        frequency: "annual" averages regular, finer dates into years or seasons; "native" keeps
+            them, less their seasonal cycle.
         **options: See `RunOptions`.
 
     Returns:

@@ -9,6 +9,7 @@ import xarray as xr
 from trendscan.analyses.upticks.analysis import UNIFORM, UpticksAnalysis
 from trendscan.grid.priors import Prior
 from trendscan.runtime.options import RunOptions
+from trendscan.study.variables import attrs_of
 from trendscan.study.zipped import opened, run_in_parts
 
 
@@ -62,4 +63,5 @@ def upticks(
         analysis = UpticksAnalysis(study.batch.times, study.runtime, prior, grid)
         priors, masses = analysis.model.priors.axis, analysis.model.log_prior(analysis.finest)
         result["p_prior"] = (*priors.dims, "p_grid"), np.exp(masses).reshape(*priors.shape, -1)
+        result["p_prior"].attrs = attrs_of("p_prior", result.attrs)
     return result

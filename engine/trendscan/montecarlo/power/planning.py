@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from trendscan.study.variables import attrs_of
+
 ANSWERS = {
     "n": "years_needed",
     "slope": "detectable_slope",
@@ -58,6 +60,7 @@ def with_answers(result: xr.Dataset, target: float) -> xr.Dataset:
             found = dict(zip([name], found.values(), strict=False))
         dims = [other for other in result["power"].dims if other != dim]
         for label, (value, error) in found.items():
-            result[label] = dims, np.ceil(value - 1e-9) if dim == "n" else value
-            result[f"{label}_error"] = dims, error
+            answer = np.ceil(value - 1e-9) if dim == "n" else value
+            for key, array in ((label, answer), (f"{label}_error", error)):
+                result[key] = dims, array, attrs_of(key, result.attrs)
     return result
