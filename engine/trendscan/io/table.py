@@ -22,15 +22,16 @@ DAY = re.compile(r"^(day|dd|dy|da|tag|jour|dia|dag)$")
 DAY_OF_YEAR = re.compile(r"\b(doy|jultag|yday|day of (the )?year|julian day)\b")
 STATION = re.compile(
     r"^(stations?|stn|site|location|stasjon|lake|entity|country|region|series)"
-    r"( ?(id|name|code|no|nr|abbr))?$|^(pep|s) id$"
+    r"( ?(id|name|code|no|nr|abbr))?$|^(pep|s|sta) ?id$"
 )
 PHASE = re.compile(r"^(bbch|(pheno)?phase( id)?|species( id)?|objekt id)$")
 POSITION = re.compile(r"^(lat|latitude|lon|long|longitude|alt|altitude|elevation( in meters)?)$")
 MAIN_VALUE = re.compile(r"^(value|average|anomaly)$")
 ANCILLARY = re.compile(
-    r"\b(id|code|flag|qb|qc|qn|quality|qualitaetsniveau|unc|uncertainty|sigma|sdev|stderr|error"
+    r"\b(id|souid|code|flag|qb|qc|qn|quality|qualitaetsniveau|unc|uncertainty|sigma|sdev|stderr|error"
     r"|confidence|ci|coverage|fraction of area|lowess|smooth(ed)?|decimal|notes?|comments?)\b"
     r"|^(lower|upper)( bound| limit)?$|^(index|row|no|nr|)$"
+    r"|^q (t[gnx]|rr|pp|ss|sd|cc|hu|f[gx]|dd|qq)$"  # ECA&D's quality codes
 )
 
 

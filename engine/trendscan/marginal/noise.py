@@ -184,9 +184,9 @@ class Noise(Spec, ABC):
         }
         return Nodes(self.replaced(**values), np.log(weights)[grid].sum(0))
 
-    def has_square(self) -> bool:
-        """Whether a long record may find its own nodes `on_square`."""
-        return False
+    def square_rows(self) -> int:
+        """An even number of rows within which `on_square` is smooth; 0 if it has no such map."""
+        return 0
 
     def on_square(self, across: np.ndarray, down: np.ndarray, spacing: int) -> Nodes:
         """Its two free parameters at points of the unit square, with the prior's log density."""

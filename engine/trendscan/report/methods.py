@@ -40,7 +40,7 @@ def comparison_methods(settings: dict[str, Any], models: list[str], sampling: st
         + "The smooth model is a line plus an integrated random walk. " * ("smooth" in models)
         + f"The noise was {_noise(settings['noise'])}. "
         + "Where values were under nine months apart, it was instead the sum of a fast AR(1) and a "
-        "slow one, with a time scale of 1 to 8 years. "
+        "slow one, with a time scale of 1.5 to 100 years. "
         * within_years
         + "The level had a flat prior, the variance "
         "1/variance, and the other coefficients a Zellner-Siow prior of scale 0.354. "

@@ -181,6 +181,8 @@ def row_table(
 
 def units_of_change(result: xr.Dataset) -> str:
     units = result.attrs.get("units", "units")
+    if units[:1].isdigit():  # so that it does not run into the number before it
+        return f"x {units}"
     return "days" if units == "day of year" else units
 
 

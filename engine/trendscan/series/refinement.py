@@ -17,7 +17,6 @@ from trendscan.series.records import Layout
 POINTS, WEIGHTS = unit_nodes(3)
 LOG_WEIGHTS = np.log(np.outer(WEIGHTS, WEIGHTS))
 HALVED = 7  # cells in each round, which then has 126 nodes
-ROWS = 4  # of the first cells, which take two rounds' nodes
 MOST_ROUNDS = 100
 CELL_ERROR = 5e-4  # as a share of a sum
 CELL_SHARE = 2e-5  # of every sum, below which a cell is dropped
@@ -25,7 +24,7 @@ CELL_SHARE = 2e-5  # of every sum, below which a cell is dropped
 
 def is_refined(layout: Layout, noise: Noise) -> bool:
     """Judged by the count of nodes, which records in one layout share."""
-    if np.ndim(layout.spacing) or not noise.has_square():
+    if np.ndim(layout.spacing) or not noise.square_rows():
         return False
     return layout.node_count > node_count(WHOLE_RULE_LENGTH, layout.spacing)
 
@@ -53,7 +52,7 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
         terms = terms_at(nodes_in(cells))[..., : 9 * cells.shape[1]].astype(float)
         return np.nan_to_num(terms, nan=NEGLIGIBLE).reshape(*terms.shape[:2], -1, 3, 3)
 
-    cells, shares = _refined(terms_in)
+    cells, shares = _refined(terms_in, noise.square_rows())
     counts = (shares > CELL_SHARE).sum(1, keepdims=True)
     width = 2 * HALVED << int((counts.max() - 1) // (2 * HALVED)).bit_length()  # for few programs
     kept = np.argsort(-shares, 1, kind="stable").take(np.arange(width), 1, mode="clip")
@@ -62,12 +61,14 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
     return nodes._replace(log_weight=np.where(padding[:, None], NEGLIGIBLE, nodes.log_weight))
 
 
-def _refined(terms_in: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _refined(
+    terms_in: Callable[[np.ndarray], np.ndarray], strips: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each series' cells, and their greatest share of any sum, which is 0 once one is halved."""
-    size = 1 / np.array([HALVED, ROWS])
-    starts = np.indices((HALVED, ROWS)).reshape(2, -1).T * size
+    size = 1 / np.array([HALVED, strips])
+    starts = np.indices((HALVED, strips)).reshape(2, -1).T * size
     cells = np.stack([starts, size + 0 * starts], 1)[None]
-    terms = np.concatenate([terms_in(part) for part in np.split(cells, 2, 1)], 2)
+    terms = np.concatenate([terms_in(part) for part in np.split(cells, strips // 2, 1)], 2)
     cells, rows = cells.repeat(len(terms), 0), np.arange(len(terms))[:, None]
     in_use = np.ones(cells.shape[:2], bool)
     for _ in range(MOST_ROUNDS):

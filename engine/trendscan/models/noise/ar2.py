@@ -100,8 +100,8 @@ class AR2(StateSpace):
         second = -1 + (2 - np.abs(self.phi1)) * np.exp(-decay)
         return Nodes(_at(1 - self.phi1 / (1 - second), second), log_weight)
 
-    def has_square(self) -> bool:
-        return len(self.free()) == 2
+    def square_rows(self) -> int:
+        return 4 if len(self.free()) == 2 else 0
 
     def on_square(self, across: np.ndarray, down: np.ndarray, spacing: int) -> Nodes:
         decay, log_density = rho_map(across, WHOLE_STEPS)

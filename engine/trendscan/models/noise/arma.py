@@ -22,7 +22,7 @@ from trendscan.models.noise.two_scales import TwoScales
 from trendscan.spec import CORRELATION, PERSISTENCE, Given, Numbers, given, swept
 
 SLOW_STEPS = (3, 15)  # the range of the slower prior's time scale
-SLOW_YEARS = (8.0, 16.0)  # and its time scales, where dates are finer than annual
+SLOW_YEARS = ((12.0, 0.75), (100.0, 0.25))  # and its scales, where dates are finer than annual
 
 
 class ARMA(StateSpace):
@@ -80,8 +80,8 @@ class ARMA(StateSpace):
             return Nodes(_at(np.where(self.theta == 0, decay, above), self.theta), log_weight)
         return Nodes(_at(decay_of(self.phi), self.theta), np.zeros(1))
 
-    def has_square(self) -> bool:
-        return len(self.free()) == 2
+    def square_rows(self) -> int:
+        return 4 if len(self.free()) == 2 else 0
 
     def on_square(self, across: np.ndarray, down: np.ndarray, spacing: int) -> Nodes:
         """The first quarter of the way down is theta = 0."""
