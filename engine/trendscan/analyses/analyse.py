@@ -1,6 +1,5 @@
 """The whole answer for a series: a verdict, and everything that a reviewer will ask for."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Unpack
@@ -14,6 +13,7 @@ from trendscan.analyses.compare.conclusion import log_trend_factor
 from trendscan.analyses.least_squares import plan_least_squares
 from trendscan.analyses.mann_kendall import plan_mann_kendall
 from trendscan.analyses.upticks.analysis import UpticksAnalysis
+from trendscan.analyses.verdicts import VERDICTS, false_discovery_share, side
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.models.noise.white import White
@@ -29,9 +29,7 @@ from trendscan.study.study import Study
 from trendscan.study.variables import attrs_of
 from trendscan.sweeps import Axis
 
-CONVINCING = math.log(3)
 SCALES = np.array([0.1, DEFAULT_SCALE, 2 * DEFAULT_SCALE, 4 * DEFAULT_SCALE])
-VERDICTS = np.array(["no trend", "inconclusive", "trend"])
 CURVES: tuple[str, ...] = ("fit", "fit_lower", "fit_upper", "rate", "rate_lower", "rate_upper")
 CURVES += ("change_point_posterior", "rho_posterior")
 BORROWED = {
@@ -92,8 +90,8 @@ def analyse(
     factor = result.log_trend_factor.variable
     unknown = np.isnan(factor.values)
     worded = {
-        "verdict": VERDICTS[_side(factor.values) + 1],
-        "kept_verdict": VERDICTS[_side(result.kept_log_trend_factor.values) + 1],
+        "verdict": VERDICTS[side(factor.values) + 1],
+        "kept_verdict": VERDICTS[side(result.kept_log_trend_factor.values) + 1],
         "best_model": result.model.values[result.probability.values.argmax(-1)],
     }
     named = {name: (factor.dims, np.where(unknown, "", words)) for name, words in worded.items()}
@@ -101,25 +99,6 @@ def analyse(
         named["false_discovery_share"] = ((), false_discovery_share(factor.values[~unknown]))
     described = {name: (*one, attrs_of(name, result.attrs)) for name, one in named.items()}
     return result.assign(described)[[*named, *result.data_vars]]
-
-
-def _side(log_factor: np.ndarray) -> np.ndarray:
-    return (log_factor > CONVINCING).astype(int) - (log_factor < -CONVINCING)
-
-
-def false_discovery_share(log_factors: np.ndarray) -> Any:
-    """The mean posterior probability of no trend among flagged series; 0 if none is flagged.
-
-    The share of trendless series is learnt from the batch, under a Beta(2, 2) prior, by EM.
-    """
-    factors, share = np.exp(np.clip(log_factors, -300, 300)), 0.5
-    for _ in range(1000):
-        trendless = share / (share + (1 - share) * factors)
-        share, before = (trendless.sum() + 1) / (len(factors) + 2), share
-        if abs(share - before) < 1e-9:
-            break
-    flagged = log_factors > CONVINCING
-    return trendless[flagged].sum() / max(flagged.sum(), 1)
 
 
 class _Checked:
@@ -221,7 +200,7 @@ class _Checked:
         return found | {
             "log_trend_factor": factor,
             "swept_log_trend_factor": across,
-            "verdict_holds": (_side(tried) == _side(factor)).all(1),
+            "verdict_holds": (side(tried) == side(factor)).all(1),
             "n": np.count_nonzero(~np.isnan(values), 1),
             "sen_slope": answers["mann_kendall"]["sen_slope"],
         }

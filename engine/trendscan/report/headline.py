@@ -5,9 +5,8 @@ from typing import Any
 
 import xarray as xr
 
+from trendscan.analyses.verdicts import CONVINCING, side
 from trendscan.report.wording import factor, headline_rate, per_decade, tenfold
-
-CONVINCING = math.log(3)
 
 
 def headline(result: xr.Dataset, row: dict[str, Any], level: str) -> str:
@@ -56,6 +55,5 @@ def _doubt(row: dict[str, Any]) -> str:
         return ""
     own = row["log_trend_factor"]
     slower = row.get("slower_noise_log_trend_factor", own)
-    moves = (slower > CONVINCING, slower < -CONVINCING) != (own > CONVINCING, own < -CONVINCING)
-    cause = "under a prior of slower noise" if moves else "at every prior scale"
+    cause = "under a prior of slower noise" if side(slower) != side(own) else "at every prior scale"
     return f", but that verdict does not hold {cause}"

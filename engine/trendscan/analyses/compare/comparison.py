@@ -15,6 +15,7 @@ from trendscan.errors import InputError
 from trendscan.marginal import bands, comparison, mixture, zellner
 from trendscan.marginal.comparison import Hypotheses
 from trendscan.marginal.noise import Nodes, Noise
+from trendscan.marginal.trend import MIN_SEGMENT
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
@@ -84,6 +85,11 @@ class Comparison(Analysis):
         self.sweep = Sweep.of(swept | parts.model_arguments(self.scored))
         self.axis = cross(self.noises.axis, self.sweep.axis)
         self.shortest = max(model.shortest(int(np.max(segments))) for model in self.models)
+        if np.max(segments) > max(len(times) / 2 + 1, MIN_SEGMENT) and self.extras.changes:
+            raise InputError(
+                f"min_segment is {np.max(segments):g}, and y has only {len(times):,} times, too "
+                "short for two such segments; give at most half of them."
+            )
         if "rho" in self.extras.names and not self.noises.inferred:
             raise InputError("extras has 'rho', but the noise is given; leave rho out to infer it.")
         if (self.extras.curves or self.extras.wanted) and self.powers != PLAIN:
