@@ -201,3 +201,85 @@ def test_formulas_without_values_do_not_lose_to_another_column(tmp_path):
     with pytest.raises(ts.InputError, match="formula with no saved value"):
         ts.load(path, value="corrected")
     assert ts.load(path, value="raw").count() == 5
+
+
+@pytest.mark.parametrize(
+    ("head", "first"),
+    [
+        *((f"{name},T", 50) for name in ("gas_ageBP", "YearsBP", "ybp", "Age [a BP]")),
+        *(
+            (f"{name},T", -1_898_050)
+            for name in ("Age (kcal BP)", "Age (10^3 yr BP)", "age_calkaBP")
+        ),
+        ("Year BC,T", -1900),
+        ("Year (BC/AD),T", 1600),
+        ("# Year: years before present\nYear,T", 50),
+        ("# Title: Little Ice Age since 1000 yr BP\n# age is in years AD\nage,T", 1600),
+        ("## age,calendar kiloyear before present\nage,T", -1_898_050),
+        ("Annual time series,Oxford\nyear,T", 1600),
+        ("Period,annual\nyear,T", 1600),
+        ("# year, temperature anomaly\nyear,T", 1600),
+        ("Age,T\nyr BP,degC", 50),
+    ],
+)
+def test_what_a_head_says_of_time(read, head, first):
+    assert read(f"{head}\n1600,1\n1700,2\n1800,4\n1900,3\n", value="T").time[0] == first
+
+
+@pytest.mark.parametrize("head", ["Years ago", "Time (ka)", "# The age model spans 80 kyr BP\nAge"])
+def test_ages_from_an_unknown_year_are_asked_about(read, head):
+    with pytest.raises(ts.InputError, match="before="):
+        read(f"{head},T\n1600,1\n1700,2\n1800,4\n")
+
+
+@pytest.mark.parametrize("separator", ", ")
+@pytest.mark.parametrize("labels", [["#101", "#12"], ["#1", "A2"]])
+def test_numbered_labels_are_not_comments(read, labels, separator):
+    rows = "".join(f"{label},{year},1.5\n" for label in labels for year in range(2010, 2014))
+    y = read(f"station,year,value\n{rows}".replace(",", separator))
+    assert (y.station.values.tolist(), y.count()) == (labels, 8)
+
+
+def test_rows_that_were_commented_out_make_no_station(read):
+    assert read("station,year,value\nA,2000,1\n#A,2001,2\n#A,2002,2\nA,2003,3\n").count() == 2
+    assert read("id,year,value\n1,2000,1\n#2,2001,2\n3,2002,3\n").count() == 2
+    assert read("year,temp\n2000,1\n# missing year, no data\n2002,3\n").count() == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Periode,temp\n2000,1\n2001,2\nPeriode,rain\n2002,900\n",
+        ",temp\n2000,1\n2001,2\n,rain\n2002,900\n",
+        "year temp\n2000 1\n2001 2\nyear rain (mm)\n2002 900\n",
+        "Country,2000,2001,2002,2003\nA,1,2,3,4\nCountry,2004,2005,2006,2007\nB,1,2,3,4\n",
+    ],
+)
+def test_second_tables(read, text):
+    with pytest.raises(ts.InputError, match="second table"):
+        read(text)
+
+
+@pytest.mark.parametrize("year", ["{0}", "{0} [YR{0}]"])
+def test_years_across(read, year):
+    head = ",".join(year.format(k) for k in range(1990, 2010, 5))
+    y = read(f"site,{head}\nA,1600,1700,:,1750\n#3 Pond,1,2,3,4\n")
+    assert (y.site.values.tolist(), y.count(), y.time[-1]) == (["#3 Pond", "A"], 7, 2005)
+
+
+def test_repeated_formats_and_last_remarks(read):
+    head = "site_no\tpeak_dt\tpeak_va\n15s\t10d\t8s\n"
+    sites = (head + f"{site}\t2001-03-21\t53\n{site}\t2002-06-09\t26\n" for site in ("01", "02"))
+    assert read("".join(sites)).site_no.values.tolist() == ["01", "02"]
+    rows = "".join(f"\n2001 {month} 5.5" for month in range(1, 13))
+    assert read(f"yyyy mm tmax{rows} Moved to the park\n").count() == 12
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_DATA"])
+def test_a_file_that_was_cut_short(tmp_path, form):
+    whole = xr.DataArray(np.arange(99.0), {"year": np.arange(1900.0, 1999)}, name="x")
+    whole.to_netcdf(path := tmp_path / "a.nc", format=form, engine="netcdf4")
+    assert ts.load(path).count() == 99
+    path.write_bytes(path.read_bytes()[:-24])
+    with pytest.raises(ts.InputError, match="incomplete"):
+        ts.load(path)

@@ -123,6 +123,8 @@ LABELS = {
     "periods": DAYS.to_period("D"),
     "intervals": pd.interval_range(0, 300, 3),
     "categories": pd.CategoricalIndex(["low", "mid", "high"]),
+    "bins": pd.cut([1, 5, 9], 3),
+    "whole days": pd.to_timedelta([1, 2, 3], "D"),
     "a gap": np.array(["a", np.nan, "c"], object),
     "mixed": np.array([1, "1", None], object),
     "model dates": xr.date_range("2001", periods=3, calendar="360_day", use_cftime=True),

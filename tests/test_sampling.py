@@ -221,3 +221,34 @@ def test_load_aggregates_before_it_cuts_the_period(tmp_path):
 def test_aggregate_refuses(y, arguments, message):
     with pytest.raises(ts.InputError, match=message):
         ts.aggregate(y, **arguments)
+
+
+@pytest.mark.parametrize("step", ["D", "6h", "h"])
+def test_a_twelfth_of_a_year_is_january_in_daily_data(step):
+    ones = pd.Series(1.0, pd.date_range("2003-01-01 12:00", "2005-12-31", freq=step))
+    february = ones[ones.index.month == 2]
+    assert_array_equal(
+        ts.aggregate(ones, "Feb", "sum"), february.groupby(february.index.year).sum()
+    )
+
+
+def test_thinned_years_have_no_total():
+    thinned = DAILY[~DAYS.year.isin([1993, 1994]) | (DAYS.day % 2 == 0)]
+    assert ts.aggregate(thinned, statistic="sum").count() == 13
+    assert ts.aggregate(thinned).count() == 15
+
+
+def test_counts_ignore_rounding_and_other_stations_clocks():
+    tenths = pd.Series(np.float32(0.1), DAYS)
+    both = pd.DataFrame({"a": tenths, "b": tenths.shift(9, "h")})
+    assert_array_equal(ts.aggregate(both, statistic="above 0.1"), np.zeros((2, 15)))
+
+
+def test_quarters_then_months_keep_every_year():
+    y = DAILY[(DAYS.day == 15) & ((DAYS.month % 3 == 1) | (DAYS.year >= 1995))]
+    assert_allclose(prepared(y), np.full(15, 10), atol=2)  # four standard errors of four values
+
+
+def test_adding_a_winter_visit_makes_no_trend():
+    y = DAILY[(DAYS.day == 15) & ((DAYS.month == 7) | ((DAYS.month == 1) & (DAYS.year >= 2000)))]
+    assert ts.least_squares(y).p_value > 0.05

@@ -8,14 +8,18 @@ import numpy as np
 from trendscan.errors import InputError
 from trendscan.io.table import AGE, plain
 
-_ORIGINS = re.compile(
-    r"\b(?:(?:ka|k?yrs?|cal)?(b ?p)|(b2k)|before (?:(present)|(?:ad |ce )?(\d{4})))\b"
-)
-_THOUSANDS = re.compile(
-    r"\b(ka|kyrs?|ky|kiloyears?|thousands?( of)? years|1000 (years|yrs?))(bp)?\b"
-)
-_MILLIONS = re.compile(r"\b(ma|myrs?|millions?( of)? years)\b")
-_FORWARDS = re.compile(r"\b(ad|ce)\b")
+_ORIGINS = {
+    1950: r"\b(age|cal|years?|k?yrs?|y|ka|ma)*b ?p\b|before present",
+    2000: r"b2k",
+    0: r"\bbce?\b",
+}
+_BEFORE_YEAR = re.compile(r"before (?:ad |ce )?(\d{4})\b")
+_UNITS = {
+    10**6: r"\b(ma|myrs?|millions?)(bp)?\b|\b10 6\b",
+    1000: r"\b(age|cal)*(ka|kyrs?|ky|kcal|kiloyears?|thousands?)(bp)?\b|\b(10 3|1000) (y|a\b)",
+}
+_BACKWARDS = re.compile(rf"\bago\b|{'|'.join(_UNITS.values())}")
+_FORWARDS = re.compile(r"\b(ad|ce|common era)\b")
 
 
 class Scale(NamedTuple):
@@ -30,24 +34,34 @@ class Scale(NamedTuple):
 def scale_of(name: str, about: str, preamble: str, before: int | None) -> Scale | None:
     """How a column counts ages; None if it holds ordinary years.
 
-    `about` is its name with its units. The text above a table speaks only for a column of ages.
+    `about` is its name with its units. A line above the table that starts with the name defines it.
     """
-    about, is_age = plain(about), bool(AGE.search(plain(name)))
-    lines = [about] + [
-        line for line in map(plain, preamble.splitlines()) if is_age and AGE.search(line)
-    ]
-    stated = next((found for line in lines if (found := _ORIGINS.search(line))), None)
-    if before is None and stated is None:
-        if is_age and not _FORWARDS.search(about):
+    defines = re.compile(rf"(column )?(\d+ )*{re.escape(plain(name))} ")
+    texts = [plain(about), *filter(defines.match, map(plain, preamble.splitlines()))]
+    for text in texts if before is None else ():
+        origin = _origin(text)
+        if _FORWARDS.search(text) and origin in (None, 0):
+            return None
+        if (before := origin) is not None:
+            break
+    if before is None:
+        if AGE.search(plain(name)) or _BACKWARDS.search(texts[0]):
             raise InputError(
                 f"{name!r} may count years back, and the file does not say from when; set "
                 "before= (--before) to that year, such as 1950, or rename the column 'year'"
             )
         return None
-    if before is None and stated is not None:
-        if stated.string is not about and _FORWARDS.search(about):
-            return None
-        before = int(stated[4] or (2000 if stated[2] else 1950))
-    units = f"{about} {stated.string if stated and not re.search(r'yr|year', about) else ''}"
-    unit = 10**6 if _MILLIONS.search(units) else 1000 if _THOUSANDS.search(units) else 1
-    return Scale(int(before or 0), unit)
+    if re.search(r"\b(second|minute|hour|day|month)s\b", texts[0]):
+        raise InputError(f"{name!r} counts back in units other than years; convert it to years")
+    stated = next((text for text in texts if re.search(r"yr|year", text) or _unit(text) > 1), "")
+    return Scale(before, _unit(stated))
+
+
+def _origin(text: str) -> int | None:
+    if year := _BEFORE_YEAR.search(text):
+        return int(year[1])
+    return next((origin for origin, words in _ORIGINS.items() if re.search(words, text)), None)
+
+
+def _unit(text: str) -> int:
+    return next((unit for unit, words in _UNITS.items() if re.search(words, text)), 1)

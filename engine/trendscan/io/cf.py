@@ -21,7 +21,7 @@ def years_of(file: xr.Dataset, name: str, before: int | None) -> tuple[np.ndarra
     numbers, units = decoded(time).to_numpy(), str(time.attrs.get("units", ""))
     if numbers.dtype.kind not in "iuf" or not numbers.size or not np.isfinite(numbers).all():
         raise InputError(f"{name!r} has missing times; choose another time= (--time)")
-    bounds = file.variables.get(time.attrs.get("bounds"))
+    bounds = file.variables.get(time.attrs.get("bounds", time.attrs.get("climatology")))
     if bounds is not None and bounds.shape == (len(numbers), 2):
         numbers = _within(np.sort(bounds.to_numpy().astype(float)), numbers, units)
     about = f"{name} {units} {time.attrs.get('long_name', '')}"
@@ -82,6 +82,7 @@ def decoded(stored: xr.DataArray) -> xr.DataArray:
         elif bound.dtype.kind in "iuf":
             packed = decode({key: attrs[key] for key in attrs if key not in PACKING})
             is_unsigned = str(attrs.get("_Unsigned")).lower() == "true"
-            bound = bound.astype(stored.dtype).view(f"u{kind[1:]}" if is_unsigned else kind)
+            if is_unsigned or stored.dtype.kind == "f":
+                bound = bound.astype(stored.dtype).view(f"u{kind[1:]}" if is_unsigned else kind)
             values = values.where(within(packed, bound))
     return stored.copy(data=values.data)

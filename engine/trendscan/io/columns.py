@@ -30,7 +30,7 @@ def lengthen(table: Table) -> None:
     table.keep_as_labels(keys)
     table.as_text, table.units = None, {}
     long = table.cells.melt(keys, across, "year", ignore_index=False)
-    long["year"] = long["year"].map({i: int(table.name(i)) for i in across})
+    long["year"] = long["year"].map({i: int(table.name(i)[:4]) for i in across})
     table.header = [*(table.header[i] or "series" for i in keys if table.header), "year", "value"]
     table.cells = long.set_axis(range(long.shape[1]), axis=1)
 

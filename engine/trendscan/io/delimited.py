@@ -9,12 +9,13 @@ from trendscan.errors import InputError
 from trendscan.io.dates import is_time
 from trendscan.io.header import header_line, names_in, names_time, units_under, year_columns
 from trendscan.io.layout import (
+    MARKS,
     Layout,
     NoTableError,
     count_words,
     is_datum,
-    is_marked_row,
     layout_of,
+    marked_label,
 )
 from trendscan.io.lines import COMMENTS, Lines
 from trendscan.io.numbers import EITHER_MARK, decimal_mark
@@ -29,17 +30,22 @@ def read_text(text: str, decimal: str | None) -> Table:
     """Read the table in a text, leaving out titles, comments, repeated headers and footers."""
     lines = Lines(text)
     numbered, marked = lines.with_numbers()  # blank lines and most repeated headers have none
-    marked = np.array([i for i in marked.tolist() if is_marked_row(lines[i])], int)
-    layout = layout_of(_sample(lines, np.union1d(numbered, marked) if len(marked) else numbered))
-    if len(marked) and layout.anchor:
-        numbered = np.union1d(numbered, marked[[layout.is_row(lines[i]) for i in marked]])
-    top, header, rows = _locate(lines, numbered, layout)
+    labelled = (
+        np.union1d(numbered, own) if len(own := _labelled(lines, numbered, marked)) else numbered
+    )
+    layout = layout_of(_sample(lines, labelled))
+    top, header, rows = _locate(lines, labelled if layout.anchor else numbered, layout)
+    if year_columns(header or []):  # where each series has one line
+        marked = marked[marked > top]
+        widths = np.array([len(split_row(lines[i], layout.separator)) for i in marked])
+        rows = np.union1d(rows, marked[widths == len(header or [])])
     skipped = lines.lengths > 0
     skipped[rows] = skipped[: top + 1 if header else rows[0]] = False
     prose = np.array(
         [i for i in np.flatnonzero(skipped).tolist() if re.search(r"\w", lines[i])], int
     )
-    _refuse_second_table(lines, prose, rows, header, layout)
+    if header:
+        _refuse_second_table(lines, prose, rows, header, layout)
     sample = [split_row(line, layout.separator) for line in _sample(lines, rows)]
     decimal = decimal or _decimal(sample, layout.separator)
     parse = partial(parse_rows, lines, rows, layout.separator, sample, decimal)
@@ -58,27 +64,50 @@ def read_text(text: str, decimal: str | None) -> Table:
     return table
 
 
+def _labelled(lines: Lines, plain_rows: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """The lines that start like comments only because their label does, such as "#3 Pond".
+
+    Such a label has several rows, and it is no other row's label with a mark before it.
+    """
+    rows: dict[str, list[int]] = {}
+    for i in marked.tolist():
+        if label := marked_label(lines[i]):
+            rows.setdefault(label, []).append(i)
+    if not (rows := {label: own for label, own in rows.items() if len(own) > 1}):
+        return marked[:0]
+    others = {re.split(r"[\t;,|]", lines[i])[0].strip('" ') for i in plain_rows.tolist()}
+    others |= {label.partition(" ")[0] for label in others}
+    return np.array(
+        [i for label in rows if label.strip(MARKS) not in others for i in rows[label]], int
+    )
+
+
 def _refuse_second_table(
-    lines: Lines, prose: np.ndarray, rows: np.ndarray, header: list[str] | None, layout: Layout
+    lines: Lines, prose: np.ndarray, rows: np.ndarray, header: list[str], layout: Layout
 ) -> None:
-    """A header among the rows must repeat the first."""
+    """A header among the rows must repeat the first, or the line of units under it."""
     suspects = prose[(prose > rows[0]) & (prose < rows[-1])]
-    if header and names_time(header[0]):  # one with a digit in a name passes for a row
+    if re.search(r"[^\W\d]", header[0]):  # one with a digit in a name passes for a row
         again = re.compile(rb"\n\W{0,9}" + re.escape(header[0].encode()) + rb"\b", re.I)
-        suspects = np.union1d(suspects, np.intersect1d(lines.starting_with(again), rows))
-    known = [plain(name) for name in header or []]
-    for i in suspects.astype(int).tolist():
-        names = [name for name in names_in(lines[i], layout) if name]
-        is_prose = layout.separator == " " or lines[i].lstrip().startswith(COMMENTS)
-        if len(names) < 2 or (is_prose and len(names) != layout.width) or any(map(is_datum, names)):
+        suspects = np.union1d(suspects, np.intersect1d(lines.starting_with(again), rows)[:1000])
+    known, across = [plain(name) for name in header if name], year_columns(header)
+    for i in suspects.tolist():
+        names = names_in(lines[i], layout)
+        repeated = (
+            [plain(name) for name in names_in(lines[j], layout) if name] for j in (i, i - 1)
+        )
+        if known in repeated or (lines[i].lstrip().startswith(COMMENTS) and i not in rows):
             continue
-        if any(map(names_time, names)) and [*map(plain, names)] != [*filter(None, known)] != []:
-            is_units = i and [*map(plain, names_in(lines[i - 1], layout))] == known
-            if not is_units:
-                raise InputError(
-                    f"line {i + 1} starts a second table, headed {lines[i].strip()[:60]!r}; save "
-                    "each table in a file or sheet of its own"
-                )
+        key = names[layout.anchor] if len(names) > layout.anchor else "?"
+        names_key = key.casefold() == header[min(layout.anchor, len(header) - 1)].casefold()
+        if layout.separator != " " or len(names) == layout.width:
+            names_key |= names_time(key)
+        is_header = names_key and any(names[1:]) and not any(map(is_datum, names))
+        if year_columns(names) if across else is_header:
+            raise InputError(
+                f"line {i + 1} starts a second table, headed {lines[i].strip()[:60]!r}; save "
+                "each table in a file or sheet of its own"
+            )
 
 
 def _sample(lines: Lines, rows: np.ndarray) -> list[str]:
@@ -97,9 +126,10 @@ def _locate(
     header = names_in(lines[top], layout) if top >= 0 else None
     across = year_columns(header or [])
     rows = numbered[numbered >= (top + 1 if across else max(first, top + 1))]
-    if top in numbered:
-        alike = rows[lines.lengths[rows] == lines.lengths[top]]
-        rows = rows[~np.isin(rows, [i for i in alike if lines[i] == lines[top]])]
+    for heading in range(top, top + 1 if across else min(first, top + 2)) or [top]:
+        if heading in numbered:  # it may be repeated among the rows
+            alike = rows[lines.lengths[rows] == lines.lengths[heading]]
+            rows = rows[~np.isin(rows, [i for i in alike if lines[i] == lines[heading]])]
 
     def is_row(line: int, is_first: bool) -> bool:
         if across:  # a series may start late, or end early

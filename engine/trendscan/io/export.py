@@ -93,10 +93,10 @@ def _as_text(cell: Any) -> Any:
 def write_parquet(result: xr.Dataset, path: Path) -> None:
     """Write the table of `to_table` as Parquet."""
     table = to_table(result)
-    for name in table.columns[
-        [dtype == np.dtype(object) for dtype in table.dtypes]
+    for name in [
+        name for name, kind in table.dtypes.items() if str(kind) in ("object", "category")
     ]:  # a Parquet column has one type
-        table[name] = table[name].map(str, na_action="ignore")
+        table[name] = table[name].astype(object).map(str, na_action="ignore")
     table.to_parquet(path, index=False)
 
 

@@ -9,12 +9,15 @@ from trendscan.io.lines import COMMENTS, Lines
 from trendscan.io.rows import split_row
 from trendscan.io.table import AGE, TIME, YEAR, plain
 
+_BARE_TIME = re.compile(r"year|yy(yy)?|date|time|age")
+_TIME_UNIT = re.compile(r"(yyyy\w*|k?yrs?|years|cal|ka)\b")
+
 
 def year_columns(names: list[str]) -> list[int]:
-    """Return the columns headed by successive years, in a table whose time runs across."""
-    columns = [i for i, name in enumerate(names) if re.fullmatch(r"[12]\d{3}", name)]
-    steps = {int(names[b]) - int(names[a]) for a, b in pairwise(columns)}
-    return columns if len(columns) >= 4 and steps in ({1}, {-1}) else []
+    """Return the columns headed by evenly spaced years, in a table whose time runs across."""
+    columns = [i for i, name in enumerate(names) if re.fullmatch(r"[12]\d{3}( \[\w+\])?", name)]
+    steps = {int(names[b][:4]) - int(names[a][:4]) for a, b in pairwise(columns)}
+    return columns if len(columns) >= 4 and steps in ({1}, {-1}, {2}, {5}, {10}) else []
 
 
 def names_in(line: str, layout: Layout) -> list[str]:
@@ -38,19 +41,19 @@ def header_line(lines: Lines, first: int, layout: Layout) -> int:
     rows_passed = 0
     for i in [*above[:4], *below]:
         names = names_in(lines[i], layout)
+        is_comment = lines[i].lstrip().startswith(COMMENTS)
         if i >= first and layout.is_row(lines[i]):
             rows_passed += len(names) >= layout.width and is_time(names[layout.anchor])
             if rows_passed > (2 if unnamed < 0 or layout.anchor else 0):
                 break
             continue
-        is_comment = lines[i].lstrip().startswith(COMMENTS)
         filled = [name for name in names if name]
         # R quotes its names, and gives none to its row numbers.
         exact = is_comment or (layout.separator == " " and not lines[i].startswith('"'))
         if (exact and len(names) != layout.width) or len(filled) < min(2, layout.width):
             continue
         if any(names_time(name) for name in filled):
-            return i - 1 if i and _heads_units(lines[i - 1], names, layout) else i
+            return i - 1 if i and _heads_units(lines[i - 1], lines[i], layout) else i
         is_terse = layout.separator != " " and len(filled) > 2 and " " not in "".join(filled)
         if i == (above or [-1])[0] and (is_terse or not is_comment):
             unnamed = i
@@ -67,12 +70,14 @@ def names_time(name: str) -> bool:
     )
 
 
-def _heads_units(upper: str, lower: list[str], layout: Layout) -> bool:
+def _heads_units(upper: str, lower: str, layout: Layout) -> bool:
     """Say whether the line above is the header, so that `lower` only spells out its columns."""
-    names = names_in(upper, layout)
-    if len(names) != len(lower) or any(map(is_datum, names)) or sum(map(bool, names)) < 2:
+    names, units = names_in(upper, layout), names_in(lower, layout)
+    alike = upper.lstrip().startswith(COMMENTS) == lower.lstrip().startswith(COMMENTS)
+    if not alike or len(names) != len(units) or not all(names) or any(map(is_datum, names)):
         return False
-    return any(names_time(a) and names_time(b) for a, b in zip(names, lower, strict=True))
+    pairs = zip(map(plain, names), map(plain, units), strict=True)
+    return any(_BARE_TIME.fullmatch(name) and _TIME_UNIT.match(unit) for name, unit in pairs)
 
 
 def units_under(header: str, line: str, layout: Layout) -> dict[int, str]:

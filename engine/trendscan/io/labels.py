@@ -14,6 +14,7 @@ import xarray as xr
 from trendscan.errors import InputError, brief
 
 LEVEL_OF, LABEL_TYPE = "trendscan_level_of", "trendscan_label_type"
+CATEGORIES = "trendscan_categories"
 
 
 def storable(result: xr.Dataset) -> xr.Dataset:
@@ -46,17 +47,29 @@ def _is_plain(labels: xr.DataArray) -> bool:
 
 
 def _as_text(labels: xr.Variable) -> xr.Variable:
+    attrs = {**labels.attrs, LABEL_TYPE: str(labels.dtype)}
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        listed = [_tagged(category) for category in labels.dtype.categories]
+        attrs[CATEGORIES] = json.dumps([listed, bool(labels.dtype.ordered)])
     each = list(labels.to_index()) if labels.ndim == 1 else labels.values.ravel()
     texts = np.array([json.dumps(_tagged(label)) for label in each]).reshape(labels.shape)
-    return xr.Variable(labels.dims, texts, {**labels.attrs, LABEL_TYPE: str(labels.dtype)})
+    return xr.Variable(labels.dims, texts, attrs)
 
 
 def _from_text(texts: xr.Variable) -> xr.Variable:
     attrs = dict(texts.attrs)
     kind, each = attrs.pop(LABEL_TYPE), (json.loads(str(text)) for text in texts.values.flat)
     labels = np.fromiter(map(_untagged, each), object).reshape(texts.shape)
-    typed = labels if kind == "object" or texts.ndim != 1 else pd.Index(labels).astype(kind)
-    return xr.Variable(texts.dims, typed, attrs)
+    if kind == "object" or texts.ndim != 1:
+        return xr.Variable(texts.dims, labels, attrs)
+    if CATEGORIES in attrs:
+        listed, ordered = json.loads(attrs.pop(CATEGORIES))
+        kind = pd.CategoricalDtype([_untagged(category) for category in listed], ordered)
+    index = pd.Index(labels.tolist())
+    # The labels have brought their own time zone.
+    return xr.Variable(
+        texts.dims, index if str(kind).startswith("datetime") else index.astype(kind), attrs
+    )
 
 
 def _tagged(label: Any) -> Any:
@@ -64,7 +77,9 @@ def _tagged(label: Any) -> Any:
         return {"missing": str(label)}
     if isinstance(label, datetime.datetime | np.datetime64):
         moment = pd.Timestamp(label)
-        return {"moment": [moment.isoformat(), moment.tz and str(moment.tz)]}
+        zone = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
+        is_fixed = isinstance(moment.tz, datetime.timezone | None)
+        return {"moment": [moment.isoformat(), zone or (None if is_fixed else "UTC")]}
     if isinstance(label, datetime.date):
         return {"date": label.isoformat()}
     if isinstance(label, datetime.timedelta | np.timedelta64):

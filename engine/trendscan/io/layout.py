@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from trendscan.errors import InputError
 from trendscan.io import limits
 from trendscan.io.dates import is_date, is_time
-from trendscan.io.lines import COMMENTS, SMALLER
+from trendscan.io.lines import SMALLER
 from trendscan.io.numbers import GAP, NUMBER, UNSAVED
 from trendscan.io.rows import split_row
 
+MARKS = "#%!/ "
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 
 
@@ -32,12 +33,11 @@ class Layout:
         cells = split_row(line, self.separator)
         if len(cells) <= self.anchor:
             return False
-        if line.lstrip().startswith(COMMENTS) and not (
-            len(cells) == self.width and is_marked_row(line)
-        ):
-            return False
         key, others = cells[self.anchor], cells[: self.anchor] + cells[self.anchor + 1 :]
-        if count_words(others) > self.words + 1:
+        is_full = self.separator == " " and len(cells) > self.width > 2
+        if count_words(others[: self.width - 1] if is_full else others) > self.words + (
+            not is_full
+        ):
             return False
         if self.width == 1 or any(map(is_datum, others)):
             # A mistyped time still makes a row, so that it is refused and not dropped.
@@ -89,11 +89,10 @@ def layout_of(sample: list[str]) -> Layout:
     raise NoTableError("found no column of years or dates among the first 50")
 
 
-def is_marked_row(line: str) -> bool:
-    """Tell a comment from a row whose label starts like one, such as #3 Pond."""
-    for separator in _SEPARATORS[:-1]:
+def marked_label(line: str) -> str | None:
+    """The first cell of a line that starts like a comment, if a time and a value follow it."""
+    for separator in _SEPARATORS:
         label, *cells = split_row(line, separator) or [""]
-        named = label.lstrip("#%!/")
-        if named[:1].isalnum() and not is_time(named) and any(map(is_time, cells[:50])):
-            return sum(map(is_datum, cells)) > 1
-    return False
+        if label.strip(MARKS) and any(map(is_time, cells[:50])) and sum(map(is_datum, cells)) > 1:
+            return label
+    return None

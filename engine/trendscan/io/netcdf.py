@@ -20,6 +20,7 @@ from trendscan.io.options import Options, as_list, listing
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _ABOUT_STORAGE = ("_FillValue", "missing_value", "bounds", *cf.PACKING)
+_INCOMPLETE = "the file is incomplete or damaged; download it again"
 ZARR_MARKS = ("zarr.json", ".zgroup")
 
 
@@ -65,13 +66,29 @@ def _require_complete(source: Path | bytes) -> None:
     from scipy.io import netcdf_file
 
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        if file.read(4) not in SIGNATURES[:2]:
+        if (signature := file.read(4)) == SIGNATURES[2]:  # which SciPy does not read
+            with xr.open_dataset(source, engine="netcdf4", decode_cf=False) as stated:
+                if stated.nbytes + _least_header(stated) > file.seek(0, io.SEEK_END):
+                    raise InputError(_INCOMPLETE)
+        if signature not in SIGNATURES[:2]:
             return
         file.seek(0)
         try:
             netcdf_file(file, mmap=isinstance(source, Path)).close()
         except (ValueError, TypeError, IndexError) as error:
-            raise InputError("the file is incomplete or damaged; download it again") from error
+            raise InputError(_INCOMPLETE) from error
+
+
+def _least_header(file: xr.Dataset) -> int:
+    """The bytes of a CDF-5 header, less its padding."""
+
+    def of_attrs(attrs: dict) -> int:
+        sizes = (len(v) if isinstance(v, str) else np.asarray(v).nbytes for v in attrs.values())
+        return 12 + sum(20 + len(name) for name in attrs) + sum(sizes)
+
+    dims = sum(16 + len(str(dim)) for dim in file.dims)
+    each = (36 + len(str(n)) + 8 * v.ndim + of_attrs(v.attrs) for n, v in file.variables.items())
+    return 36 + dims + of_attrs(file.attrs) + sum(each)
 
 
 def _group(

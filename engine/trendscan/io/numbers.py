@@ -10,7 +10,7 @@ from trendscan.io.options import counted
 from trendscan.io.table import Table
 
 GAP_MARKS = ["", "NA", "NaN", "nan", "N/A", "#N/A", "-", "***", "****"]
-GAP = re.compile(r"[-*.?\u2013\u2014]*|#?n[/.]?[ad]\.?|-?nan|null|none|missing", re.I)
+GAP = re.compile(r"[-*.?:\u2013\u2014]*|#?n[/.]?[ad]\.?|-?nan|null|none|missing", re.I)
 NUMBER = re.compile(
     r"[-+\u2212\u2013]?(\d{1,3}([ ,.'\u2019\xa0\u202f]\d{3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)"
     r"([eE][-+]?\d+)?"

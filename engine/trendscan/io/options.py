@@ -51,7 +51,7 @@ class Options:
     label: str | None = _option("What the values are, for reports and figures.")
     season: str | list[int] | None = _option("One value a year, from: DJF, Jun-Aug or 6,7,8.")
     statistic: str | None = _option("Of each year: mean, sum, min, max, 'above 20' or 'below 0'.")
-    year_start: int | None = _option(
+    year_start: int | str | None = _option(
         "The month that starts a year: 10 for a water year.", "", "MONTH"
     )
     coverage: float | None = _option("The share of its values that each month of a season needs.")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from trendscan.atomic import PathLike, expanded, replacing
@@ -78,7 +77,9 @@ def to_json(result: xr.Dataset) -> str:
 
 def _encode(array: xr.DataArray) -> dict[str, Any]:
     values = array.to_numpy()
-    cells = values.astype(str if values.dtype.kind in "MmS" else object)
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "utf-8", "backslashreplace")
+    cells = values.astype(str if values.dtype.kind in "Mm" else object)
     if values.dtype.kind == "f":
         cells[np.isnan(values)] = None
         cells[np.isposinf(values)] = "Infinity"
@@ -86,15 +87,16 @@ def _encode(array: xr.DataArray) -> dict[str, Any]:
     return {
         "dims": array.dims,
         "shape": array.shape,
-        "dtype": "str" if values.dtype.kind in "US" else values.dtype.name,
+        "dtype": "str" if values.dtype.kind == "U" else values.dtype.name,
         "attrs": _encode_attrs(array.attrs),
         "data": cells.tolist(),
     }
 
 
 def _decode(entry: dict[str, Any]) -> xr.Variable:
-    is_duration = entry["dtype"].startswith("timedelta")
-    cells = pd.to_timedelta(np.ravel(entry["data"])) if is_duration else entry["data"]
+    cells = entry["data"]
+    if entry["dtype"].startswith("timedelta"):  # such as "86400 seconds"
+        cells = [text if text == "NaT" else int(text.split()[0]) for text in np.ravel(cells)]
     values = np.array(cells, dtype=entry["dtype"])
     if values.size > math.prod(entry["shape"]):  # 0.1.0 wrote a stacked dimension as tuples
         values = np.fromiter(map(tuple, values), object)

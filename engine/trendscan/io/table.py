@@ -11,12 +11,16 @@ from trendscan.errors import InputError
 from trendscan.io.options import Column, listing
 
 # Patterns are searched in names that have been through `plain`.
-YEAR = re.compile(r"\b(years?|yr|yyyy|\w*jahr|annee|ano|anno|aa?r|jaar|rok)\b|^(ad|winter|season)$")
+YEAR = re.compile(
+    r"\b(years?|yr|yy|yyyy|\w*jahr|annee|ano|anno|aa?r|jaar|rok)\b|^(ad|winter|season)$"
+)
 TIME = re.compile(
     r"\b(time|date|datetime|timestamp|dt|yyyy ?mm( ?dd)?|\w*datum|zeit|tid|fecha|period|month)\b"
 )
-AGE = re.compile(r"\b((gas|ice|cal)?ages?|(ka|k?yrs?|cal)?bp|b2k)\b")
-NOT_TIME = re.compile(r"\b(depth|z ?(top|bot\w*)|top|bottom|height|distance|pressure|mbsf|cm|m)\b")
+AGE = re.compile(r"\b(gas|ice|cal)?ages?(bp)?\b|\b(years?|k?yrs?|y|ka|cal)?bp\b|\bb2k\b")
+NOT_TIME = re.compile(
+    r"\b(\w*depth\w*|z ?(top|bot\w*)|top|bottom|height|distance|pressure|mbsf|cm|m)\b"
+)
 MONTH = re.compile(r"^(month|mon|mo|mn|mm|monat|mois|mes|maand)$")
 DAY = re.compile(r"^(day|dd|dy|da|tag|jour|dia|dag)$")
 DAY_OF_YEAR = re.compile(r"\b(doy|jultag|yday|day of (the )?year|julian day)\b")

@@ -81,8 +81,6 @@ def _by_year(
     calendar = batch.calendar
     if not batch.time_attrs or batch.time.dtype.kind == "i":
         raise InputError("y's times are not dates within years; a season or statistic needs those.")
-    if how.passes and not 0.9 < 365 * batch.times.step < 1.1:
-        raise InputError("a count of days needs one value a day; y's are coarser or finer.")
     years, cells = calendar.seasons(months)
     reduced = partial(_reduced, calendar, cells, how, share)
     # The axis may start or end inside a period.
@@ -96,9 +94,10 @@ def _by_year(
     ]
     if found.chunks is None:
         if not (complete := int(found.count())):
+            needed = "values, at one value a day," if how.passes else "values"
             raise InputError(
-                f"no {period} has {share:.0%} of its values in every month; choose another season, "
-                "or lower coverage= (--coverage)."
+                f"no {period} has {share:.0%} of its {needed} in every month; choose another "
+                "season, or lower coverage= (--coverage)."
             )
         started = sum(
             len(rows)
@@ -127,11 +126,18 @@ def _reduced(
     found = np.full(totals.shape, np.nan)
     for rows, seen in patterns(values):
         sampling = Sampling(calendar, seen)
-        daily = np.ones(len(calendar.years)) if how.passes else None
-        covered = sampling.covered(share, daily) if by_own_step else sampling.counts > 0
+        covered = _covered(sampling, how, share) if by_own_step else sampling.counts > 0
         covered = np.append(covered, False)[cells]
         found[rows] = np.where(covered.all(1) if share else covered.any(1), totals[rows], np.nan)
     return found
+
+
+def _covered(sampling: Sampling, how: Statistic, share: float) -> np.ndarray:
+    """A total is judged at the series' finest rate, since a thinner stretch would lower it."""
+    if how.reduction != "sum":
+        return sampling.covered(share)
+    finest = np.full_like(sampling.steps, sampling.steps.min())
+    return sampling.covered(share, finest) & (not how.passes or 0.9 < finest[0] < 1.1)
 
 
 def _anomalies(annual: xr.DataArray, first: int, last: int) -> xr.DataArray:

@@ -36,7 +36,7 @@ def annual_means(sampling: Sampling, values: np.ndarray) -> AnnualMeans | None:
     all_year = (
         len(months) >= 4 and np.diff(np.sort(months), append=months.min() + 12).max() <= PAUSE
     )
-    single = _in_stretches(per_year) & all_year
+    single = in_stretches(per_year == 1, per_year > 0) & all_year
     if not all_year and (per_year == 1).sum() > (per_year > 1).sum():
         return None
 
@@ -44,8 +44,10 @@ def annual_means(sampling: Sampling, values: np.ndarray) -> AnnualMeans | None:
     sizes, full, roughly = (np.append(a, a.dtype.type(0))[cells] for a in (counts, full, roughly))
     roughly &= ~np.isin(years, sampling.calendar.years[single])[:, None]
     sizes, kept, wanted = sizes * roughly, roughly.all(1), per_year[~single].sum() / 2
+    if all_year:
+        kept |= _sampled_alike(roughly)
     if partial := sizes[kept].sum() < wanted:
-        kept = roughly.mean(1) >= PARTIAL
+        kept |= roughly.mean(1) >= PARTIAL
     if sizes[kept].sum() < wanted:
         return None
 
@@ -92,12 +94,18 @@ def _season(sampled: np.ndarray) -> np.ndarray:
     return np.roll(months, -waits.argmax()) if waits.max() > PAUSE else months
 
 
-def _in_stretches(per_year: np.ndarray) -> np.ndarray:
-    observed = np.flatnonzero(per_year)
-    stretch = np.cumsum(per_year[observed] > 1)
-    single = per_year[observed] == 1
-    found = np.zeros(len(per_year), bool)
-    found[observed] = single & (np.bincount(stretch, single)[stretch] >= STRETCH)
+def in_stretches(marked: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """The marked years that lie in a run of `STRETCH` or more, counting observed years only."""
+    run = np.cumsum(observed & ~marked)
+    return marked & (np.bincount(run, marked)[run] >= STRETCH)
+
+
+def _sampled_alike(covered: np.ndarray) -> np.ndarray:
+    """Years in a stretch that has every second, third, fourth or sixth month."""
+    found = np.zeros(len(covered), bool)
+    for step in (2, 3, 4, 6) if covered.shape[1] == 12 else ():
+        even = (covered == np.roll(covered, step, 1)).all(1) & (covered.sum(1) == 12 // step)
+        found |= in_stretches(even, covered.sum(1) > 0)
     return found
 
 

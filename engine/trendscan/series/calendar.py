@@ -25,11 +25,15 @@ class Calendar:
         self.days = MONTH_DAYS + np.outer(leap, np.arange(12) == 1)
         if days_in_year == 360:
             self.days = np.full_like(self.days, 30)
-        ends, twelfths = self.days.cumsum(1), 12 * (time - whole)
+        ends = self.days.cumsum(1)
         day = (time - whole) * ends[row, -1] + 1e-6
         month = sum(day >= ends[row, month] for month in range(11))
-        on_twelfth = np.abs(twelfths - twelfths.round()) < 1e-8  # as monthly data are dated
-        self.cell = 12 * row + np.where(on_twelfth, twelfths.round().astype(int), month)
+        # Monthly data date February by 1/12, which in daily data is a time on 31 January.
+        twelfths = np.flatnonzero(np.abs(12 * (time - whole) - 1) < 1e-8)
+        day_before = time[twelfths] - 1 / ends[row[twelfths], -1]
+        is_daily = np.abs(time[np.searchsorted(time, day_before - 1e-9)] - day_before) < 1e-9
+        self.cell = 12 * row + month
+        self.cell[twelfths[~is_daily]] = 12 * row[twelfths[~is_daily]] + 1
 
     def seasons(self, months: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The years in which a season ends, and its cells [year, month], or -1 where absent."""
@@ -76,7 +80,7 @@ class Sampling:
     def covered(self, share: float | np.ndarray, steps: np.ndarray | None = None) -> np.ndarray:
         """The months that have this share of their values."""
         expected = self.expected(steps)
-        enough = self.counts >= np.fmax(np.floor(share * expected + 1e-6), 1)
+        enough = self.counts >= np.fmax(np.floor(share * expected + 1e-3), 1)
         # Monthly dates may stray into the next month.
         monthly = (np.abs(expected.sum(1) - 12) < 1.5) & (self.counts.sum(1) == 12)
         return enough | (monthly & ((self.counts > 0).sum(1) >= 11))[:, None]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from trendscan.series.annual import annual_means
+from trendscan.series.annual import annual_means, in_stretches
 from trendscan.series.calendar import Calendar, Sampling, patterns
 from trendscan.series.cycle import SHORTEST_SPAN, without_cycle
 from trendscan.series.seasons import season_words
@@ -56,7 +56,9 @@ class Resampled:
             self._left_out += values.size - means.used
             self._single += means.single
             return means.years, means.values
-        if len(time) < OFTEN * np.count_nonzero(sampling.counts.any(1)):
+        per_year = sampling.counts.sum(1)
+        is_often = len(time) >= OFTEN * np.count_nonzero(per_year)
+        if not (is_often or in_stretches(per_year > 1, per_year > 0).any()):
             self.treatments["every value was kept on its own date"] += series
             return time, values
         if time[-1] - time[0] < SHORTEST_SPAN:

@@ -17,7 +17,7 @@ REDUCTIONS = {"mean": "mean", "sum": "sum", "min": "min", "max": "max"}
 REDUCTIONS |= {"least": "min", "greatest": "max"}
 COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 COMPARISONS |= {"above": operator.gt, "below": operator.lt}
-_COUNT = re.compile(r"(?:days[ _])?(above|below|[<>]=?)[ :(]*([-+]?\d*\.?\d+)?\)?")
+_COUNT = re.compile(r"(?:days[ _])?(above|below|[<>]=?)[ :(]*([-+]?\d*\.?\d+(?:e[-+]?\d+)?)?\)?")
 _SPELLINGS = "initials such as 'DJF', a range such as 'Jun-Aug', or months such as '6,7,8'"
 
 
@@ -88,5 +88,10 @@ class Statistic(NamedTuple):
         if (count[2] is None) == (threshold is None):
             raise InputError(f"statistic is {name!r}; give one threshold, as in 'above 20'.")
         bar = number("threshold", float(count[2]) if threshold is None else threshold, REAL)
-        compare = COMPARISONS[count[1]]
-        return cls(f"count of days {count[1]} {bar:g}", "sum", lambda x: compare(x, bar))
+
+        def passes(values: np.ndarray) -> np.ndarray:
+            """A value from a float32 or packed file misses the number that it stands for."""
+            tied = np.abs(values - bar) <= 1e-6 * abs(bar)
+            return COMPARISONS[count[1]](np.where(tied, bar, values), bar)
+
+        return cls(f"count of days {count[1]} {bar:g}", "sum", passes)
