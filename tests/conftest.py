@@ -1,5 +1,6 @@
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,12 @@ from jaxtyping import install_import_hook
 # Compilation is two thirds of the suite's time. Set XLA_FLAGS, even to nothing, to test the fully
 # optimised programs, as `pytest bench` does.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
+# Workers and subprocesses compile many of the same programs. They inherit this folder.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    COMPILED = tempfile.TemporaryDirectory(prefix="trendscan-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = COMPILED.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
 # Shapes are checked as kernels are traced. `power.trials` is left out: a checkpoint knows its
 # kernel by its code, which must match that of a subprocess without this hook.

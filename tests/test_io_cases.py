@@ -91,6 +91,7 @@ def test_ages(read):
     ]
     assert read("depth,age_b2k,value" + rows).time[0] == 1996
     assert read("depth,Age,value" + rows, before=2020).time[0] == 2016
+    assert read("year,age_BP,value" + rows, value="value").time[0] == 1600
     with pytest.raises(ts.InputError, match="before="):
         read("depth,Age,value" + rows)
     with pytest.raises(ts.InputError, match="no column holds years"):
@@ -217,6 +218,7 @@ def test_formulas_without_values_do_not_lose_to_another_column(tmp_path):
         ("# Title: Little Ice Age since 1000 yr BP\n# age is in years AD\nage,T", 1600),
         ("## age,calendar kiloyear before present\nage,T", -1_898_050),
         ("Annual time series,Oxford\nyear,T", 1600),
+        ("# year, age BP\nyear,T", 1600),
         ("Period,annual\nyear,T", 1600),
         ("# year, temperature anomaly\nyear,T", 1600),
         ("Age,T\nyr BP,degC", 50),
@@ -252,7 +254,7 @@ def test_rows_that_were_commented_out_make_no_station(read):
         "Periode,temp\n2000,1\n2001,2\nPeriode,rain\n2002,900\n",
         ",temp\n2000,1\n2001,2\n,rain\n2002,900\n",
         "year temp\n2000 1\n2001 2\nyear rain (mm)\n2002 900\n",
-        "Country,2000,2001,2002,2003\nA,1,2,3,4\nCountry,2004,2005,2006,2007\nB,1,2,3,4\n",
+        "Country,2000,2001,2002,2003\nA,1,2,3,4\n\nCountry,2004,2005,2006,2007\nB,1,2,3,4\n",
     ],
 )
 def test_second_tables(read, text):
@@ -280,6 +282,6 @@ def test_a_file_that_was_cut_short(tmp_path, form):
     whole = xr.DataArray(np.arange(99.0), {"year": np.arange(1900.0, 1999)}, name="x")
     whole.to_netcdf(path := tmp_path / "a.nc", format=form, engine="netcdf4")
     assert ts.load(path).count() == 99
-    path.write_bytes(path.read_bytes()[:-24])
+    path.write_bytes(path.read_bytes()[:-4])
     with pytest.raises(ts.InputError, match="incomplete"):
         ts.load(path)

@@ -21,9 +21,7 @@ from trendscan.runtime.job import Tiling
 from trendscan.runtime.programs import Program
 from trendscan.simulate import Bernoulli, Bootstrap, Hinge, Trend
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("error::RuntimeWarning"), pytest.mark.slow]
 LENGTHS, MANY = np.arange(10, 46), 20_000
 WARMING = Trend(slope=0.02, sd=0.1, rho=0.5)
 

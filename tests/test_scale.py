@@ -33,6 +33,7 @@ def in_subprocess(code, **environment):
     return subprocess.run(command, env=os.environ | environment, timeout=300).returncode
 
 
+@pytest.mark.slow
 def test_four_devices(tmp_path):
     code = f"""
 from trendscan.runtime import programs
@@ -50,8 +51,6 @@ assert evidence(device="cpu:2").device == "cpu" and evidence().device == "4 x cp
 def test_kill_then_resume(tmp_path, monkeypatch):
     code = f"""
 from trendscan.runtime.checkpoint import Checkpoint
-
-pytestmark = pytest.mark.slow
 save = Checkpoint.save
 def save_then_die(self, *given):
     save(self, *given)
@@ -67,6 +66,7 @@ surface(checkpoint={str(tmp_path)!r}, threads=1)
     assert 0 < len(tasks) == len(list(tmp_path.glob("*.npz"))) - 5
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(tmp_path, monkeypatch, request):
     distributed = pytest.importorskip("distributed")
     with (

@@ -36,8 +36,9 @@ def scale_of(name: str, about: str, preamble: str, before: int | None) -> Scale 
 
     `about` is its name with its units. A line above the table that starts with the name defines it.
     """
-    defines = re.compile(rf"(column )?(\d+ )*{re.escape(plain(name))} ")
-    texts = [plain(about), *filter(defines.match, map(plain, preamble.splitlines()))]
+    link = r"\b" if AGE.search(plain(name)) else r" *([:=]|is\b|in\b)"
+    defines = re.compile(rf"\W*(column)?[\d\W]*{re.escape(name)}{link}", re.I)
+    texts = [plain(about), *map(plain, filter(defines.match, preamble.splitlines()))]
     for text in texts if before is None else ():
         origin = _origin(text)
         if _FORWARDS.search(text) and origin in (None, 0):

@@ -49,7 +49,7 @@ def read_text(text: str, decimal: str | None) -> Table:
     sample = [split_row(line, layout.separator) for line in _sample(lines, rows)]
     decimal = decimal or _decimal(sample, layout.separator)
     parse = partial(parse_rows, lines, rows, layout.separator, sample, decimal)
-    preamble = "\n".join(lines[i] for i in range(min(rows[0], 500)))
+    preamble = "\n".join(lines[i] for i in range(min(rows[0], 500)) if i != top)
     units = units_under(lines[top], lines[top + 1], layout) if header and top + 1 in prose else {}
     table = Table(parse(), header, decimal, preamble, units, parse)
     fit_header(table)
@@ -88,7 +88,7 @@ def _refuse_second_table(
     """A header among the rows must repeat the first, or the line of units under it."""
     suspects = prose[(prose > rows[0]) & (prose < rows[-1])]
     if re.search(r"[^\W\d]", header[0]):  # one with a digit in a name passes for a row
-        again = re.compile(rb"\n\W{0,9}" + re.escape(header[0].encode()) + rb"\b", re.I)
+        again = re.compile(rb"\n[^\w\n]{0,9}" + re.escape(header[0].encode()) + rb"\b", re.I)
         suspects = np.union1d(suspects, np.intersect1d(lines.starting_with(again), rows)[:1000])
     known, across = [plain(name) for name in header if name], year_columns(header)
     for i in suspects.tolist():

@@ -80,14 +80,16 @@ def _require_complete(source: Path | bytes) -> None:
 
 
 def _least_header(file: xr.Dataset) -> int:
-    """The bytes of a CDF-5 header, less its padding."""
+    """The bytes of a CDF-5 header, in which each name and attribute is padded to four."""
+
+    def padded(item: Any) -> int:
+        return -(-(len(item) if isinstance(item, str) else np.asarray(item).nbytes) // 4) * 4
 
     def of_attrs(attrs: dict) -> int:
-        sizes = (len(v) if isinstance(v, str) else np.asarray(v).nbytes for v in attrs.values())
-        return 12 + sum(20 + len(name) for name in attrs) + sum(sizes)
+        return 12 + sum(20 + padded(name) + padded(item) for name, item in attrs.items())
 
-    dims = sum(16 + len(str(dim)) for dim in file.dims)
-    each = (36 + len(str(n)) + 8 * v.ndim + of_attrs(v.attrs) for n, v in file.variables.items())
+    dims = sum(16 + padded(dim) for dim in file.dims)
+    each = (36 + padded(n) + 8 * v.ndim + of_attrs(v.attrs) for n, v in file.variables.items())
     return 36 + dims + of_attrs(file.attrs) + sum(each)
 
 

@@ -74,7 +74,7 @@ _SUFFIXES = {
 
 def attrs_of(name: str, of_result: Mapping[Any, Any]) -> dict[str, str]:
     """Units that depend on the data's are left out where those are unknown."""
-    (words, kind), units = _meaning(name, of_result["analysis"]), of_result.get("units")
+    (words, kind), units = _meaning(name, of_result.get("analysis", "")), of_result.get("units")
     if kind is None or ("{" in kind and units is None):
         return {"long_name": words}
     change = "days" if units == "day of year" else units
