@@ -252,3 +252,12 @@ def test_quarters_then_months_keep_every_year():
 def test_adding_a_winter_visit_makes_no_trend():
     y = DAILY[(DAYS.day == 15) & ((DAYS.month == 7) | ((DAYS.month == 1) & (DAYS.year >= 2000)))]
     assert ts.least_squares(y).p_value > 0.05
+
+
+def test_the_quick_route_for_months_agrees_with_the_general_one():
+    rng, months = np.random.default_rng(0), SERIES["fifteenths"]
+    missing = rng.random((180, 40)) < np.linspace(0, 0.12, 40)
+    missing[:40, ::3] |= np.arange(40)[:, None] % 3 > 0
+    y = pd.DataFrame(np.where(missing, np.nan, months.to_numpy()[:, None]), months.index)
+    quick, general = Batch(y), Batch(pd.concat([y, DAILY.rename(40)], axis=1, sort=True))
+    assert_allclose(quick.values(), general.values()[:40])

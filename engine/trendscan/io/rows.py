@@ -53,7 +53,7 @@ def parse_rows(
             sep=r"\s+" if separator == " " else separator,
             header=None,
             decimal="," if decimal == "," != separator else ".",
-            dtype=str if as_text or decimal == "," == separator else None,
+            dtype=object if as_text or decimal == "," == separator else None,
             usecols=as_text,
             keep_default_na=False,
             na_values={i: GAP_MARKS if i in numeric else [""] for i in range(width)},

@@ -37,6 +37,7 @@ ANCILLARY = re.compile(
     r"|^(lower|upper)( bound| limit)?$|^(index|row|no|nr|)$"
     r"|^q (t[gnx]|rr|pp|ss|sd|cc|hu|f[gx]|dd|qq)$"  # ECA&D's quality codes
 )
+_WHOLE = re.compile(r"\s*(0|-?[1-9]\d{0,14})\s*")  # as a number would be written again
 
 
 def plain(name: str) -> str:
@@ -85,9 +86,7 @@ class Table:
         numeric = sorted({i for i in columns if self.cells[i].dtype.kind in "iuf"})
         if numeric and self.as_text:
             for column, texts in self.as_text(numeric).items():
-                if not all(
-                    re.fullmatch(r"\s*(0|-?[1-9]\d{0,14})\s*", t) for t in texts.dropna().unique()
-                ):
+                if not all(map(_WHOLE.fullmatch, texts.dropna().unique())):
                     self.cells[column] = texts
 
     def choices(self, columns: list[int] | None = None) -> str:

@@ -84,7 +84,7 @@ def _by_year(
     years, cells = calendar.seasons(months)
     reduced = partial(_reduced, calendar, cells, how, share)
     # The axis may start or end inside a period.
-    possible = ~np.isnan(reduced(np.zeros((1, len(batch.time))), by_own_step=False)[0])
+    possible = _have(np.isin(cells, calendar.cell), share, 1)
     kept = slice(possible.argmax(), len(years) - possible[::-1].argmax())
     found = batch.labelled(lambda block: reduced(batch.prepared(block))[:, kept], years[kept])
     period = "calendar year" if np.array_equal(months, np.arange(12)) else season_words(months)
@@ -99,37 +99,36 @@ def _by_year(
                 f"no {period} has {share:.0%} of its {needed} in every month; choose another "
                 "season, or lower coverage= (--coverage)."
             )
-        started = sum(
-            len(rows)
-            * np.count_nonzero(np.append(Sampling(calendar, seen).counts, 0)[cells].any(1))
-            for _, block in batch.blocks(2**22)
-            for rows, seen in patterns(block)
-        )
+        counts = (_grouped(calendar, cells, block, "count") for _, block in batch.blocks(2**22))
+        started = sum(int((some > 0).sum()) for some in counts)
         notes.append(f"{complete:,} complete, and {started - complete:,} left out as incomplete")
     return found.reindex(time=filled_axis(years[kept])), notes
 
 
 def _reduced(
-    calendar: Calendar,
-    cells: np.ndarray,
-    how: Statistic,
-    share: float,
-    values: np.ndarray,
-    by_own_step: bool = True,
+    calendar: Calendar, cells: np.ndarray, how: Statistic, share: float, values: np.ndarray
 ) -> np.ndarray:
     """[series, period], where `cells` [period, month] lists each period's months."""
+    covered = np.zeros((len(values), calendar.days.size + 1), bool)
+    if calendar.is_monthly and not how.passes:
+        covered[:, calendar.cell] = ~np.isnan(values)
+    else:
+        for rows, seen in patterns(values):
+            covered[rows, :-1] = _covered(Sampling(calendar, seen), how, share).ravel()
+    totals = _grouped(calendar, cells, how.passes(values) if how.passes else values, how.reduction)
+    return np.where(_have(covered[:, cells], share, 2), totals, np.nan)
+
+
+def _have(months: np.ndarray, share: float, axis: int) -> Any:
+    """A period needs all its months, unless a month needs none of its values."""
+    return months.all(axis) if share else months.any(axis)
+
+
+def _grouped(calendar: Calendar, cells: np.ndarray, values: np.ndarray, how: str) -> np.ndarray:
     period = np.full(calendar.days.size + 1, -1)
     period[cells] = np.arange(len(cells))[:, None]
-    marks = how.passes(values) if how.passes else values
-    groups = pd.DataFrame(marks.T).groupby(period[calendar.cell])
-    totals = groups.agg(how.reduction).reindex(range(len(cells))).to_numpy(float).T
-    found = np.full(totals.shape, np.nan)
-    for rows, seen in patterns(values):
-        sampling = Sampling(calendar, seen)
-        covered = _covered(sampling, how, share) if by_own_step else sampling.counts > 0
-        covered = np.append(covered, False)[cells]
-        found[rows] = np.where(covered.all(1) if share else covered.any(1), totals[rows], np.nan)
-    return found
+    groups = pd.DataFrame(values.T).groupby(period[calendar.cell])
+    return groups.agg(how).reindex(range(len(cells))).to_numpy(float).T
 
 
 def _covered(sampling: Sampling, how: Statistic, share: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trendscan.series.calendar import COVERAGE, Sampling
+from trendscan.series.calendar import COVERAGE, Calendar, Sampling
 
 STRETCH = 3  # years in a row with one value each, which are then annual values and not fragments
 PAUSE = 3  # months without values, which make the others a season
@@ -72,6 +72,20 @@ def annual_means(sampling: Sampling, values: np.ndarray) -> AnnualMeans | None:
     return AnnualMeans(
         np.sort(years), means, months, len(values) * int(sizes.sum()) + count, count, partial
     )
+
+
+def complete_monthly(calendar: Calendar, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """`annual_means` for all at once, of the monthly rows in which most years are complete.
+
+    Returns those rows, their means in each of the calendar's years, and how many values they lose.
+    """
+    starts = np.searchsorted(calendar.cell, 12 * np.arange(len(calendar.years)))
+    counts = np.add.reduceat(~np.isnan(values), starts, 1, dtype=np.int16)
+    complete, observed = (counts == 12).sum(1), np.count_nonzero(counts, 1)
+    thin = observed - (counts > 6).sum(1)
+    rows = np.flatnonzero((2 * complete > observed) & (thin < STRETCH))
+    means = np.where(counts == 12, np.add.reduceat(values, starts, 1) / 12, np.nan)
+    return rows, means[rows], int(counts[rows].sum() - 12 * complete[rows].sum())
 
 
 def _covered(sampling: Sampling) -> tuple[np.ndarray, np.ndarray]:

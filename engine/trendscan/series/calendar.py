@@ -35,6 +35,11 @@ class Calendar:
         self.cell = 12 * row + month
         self.cell[twelfths[~is_daily]] = 12 * row[twelfths[~is_daily]] + 1
 
+    @cached_property
+    def is_monthly(self) -> bool:
+        """Whether no month has two times."""
+        return bool(np.diff(self.cell).all())
+
     def seasons(self, months: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The years in which a season ends, and its cells [year, month], or -1 where absent."""
         earlier = np.arange(len(months)) < months.argmin()

@@ -1,11 +1,11 @@
 """Series with dates finer than a year, each brought to the times that suit its own sampling."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from trendscan.series.annual import annual_means, in_stretches
+from trendscan.series.annual import annual_means, complete_monthly, in_stretches
 from trendscan.series.calendar import Calendar, Sampling, patterns
 from trendscan.series.cycle import SHORTEST_SPAN, without_cycle
 from trendscan.series.seasons import season_words
@@ -28,11 +28,7 @@ class Resampled:
     def __init__(self, calendar: Calendar, blocks: Blocks, rows: int, annual: bool) -> None:
         self.treatments: Counter[str] = Counter()
         self._rows, self._left_out, self._single = rows, 0, 0
-        parts = [
-            (positions[some], *self._own(calendar, seen, block[np.ix_(some, seen)], annual))
-            for positions, block in blocks
-            for some, seen in patterns(block)
-        ]
+        parts = [part for block in blocks for part in self._parts(calendar, *block, annual)]
         parts = [part for part in parts if len(part[1])]
         times = [time for _, time, _ in parts] or [calendar.years]
         observed = np.unique(np.concatenate(times))
@@ -42,6 +38,20 @@ class Resampled:
         self.values = np.full((rows, len(self.time)), np.nan)
         for positions, time, values in parts:
             self.values[np.ix_(positions, np.searchsorted(self.time, time - 1e-9))] = values
+
+    def _parts(
+        self, calendar: Calendar, positions: np.ndarray, values: np.ndarray, annual: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Some positions in the batch, their new times, and their values at those."""
+        if annual and calendar.is_monthly:
+            rows, means, left_out = complete_monthly(calendar, values)
+            self.treatments += Counter({_averaging(np.arange(12), False): len(rows)})
+            self._left_out += left_out
+            known = ~np.isnan(means).all(0)
+            yield positions[rows], calendar.years[known], means[:, known]
+            positions, values = np.delete(positions, rows), np.delete(values, rows, 0)
+        for rows, seen in patterns(values):
+            yield positions[rows], *self._own(calendar, seen, values[np.ix_(rows, seen)], annual)
 
     def _own(
         self, calendar: Calendar, seen: np.ndarray, values: np.ndarray, annual: bool
