@@ -34,6 +34,18 @@ def log_sum_exp(
     return jnp.log(stored(weights * jnp.exp(terms - peak)).sum(axis)) + jnp.squeeze(peak, axis)
 
 
+def half_power(base: Array, halves: ArrayLike, most: int) -> tuple[Array, Array]:
+    """base**(halves / 2), for a whole number up to `most`, as the first times the second's root.
+
+    Squaring costs a third as much as exp and log.
+    """
+    halves = jnp.round(halves).astype(int)
+    whole, odd = jnp.ones_like(base), jnp.where(halves % 2, base, 1)
+    for bit in range(1, most.bit_length()):
+        whole, base = whole * jnp.where(halves >> bit & 1, base, 1), base**2
+    return whole, odd
+
+
 def running_sum(terms: Array) -> Array:
     """`cumsum` along the first axis, which on a CPU compiles and runs quicker as a loop."""
 

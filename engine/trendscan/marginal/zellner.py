@@ -21,7 +21,7 @@ from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.regression import EXACT_FIT
 from trendscan.spec import Numbers
-from trendscan.special import stored
+from trendscan.special import half_power, stored
 
 DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
@@ -105,7 +105,7 @@ def fit_factors(
     return Factor(counts, _pivot(counts, scales), series.reshape(*counts.shape, -1), tails)
 
 
-def _multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None = None) -> Array:
+def multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None = None) -> Array:
     """The Bayes factor over u**(-(n - 1) / 2), times any square root that is wanted with it."""
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     short = factor.series.shape[-1] > TERM_COUNTS[0]  # a short record never has the fewest
@@ -124,7 +124,7 @@ def _multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None
 def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Array, Array]:
     """The Bayes factor as exp(exponent) * multiplier, which spares a logarithm."""
     u = jnp.clip(unexplained, EXACT_FIT, 1)
-    return stored((1 - factor.count) / 2 * jnp.log(u)), _multiplier(factor, u, columns)
+    return stored((1 - factor.count) / 2 * jnp.log(u)), multiplier(factor, u, columns)
 
 
 def candidate_factors(
@@ -136,17 +136,14 @@ def candidate_factors(
 ) -> tuple[Float[Array, "candidate node"], Float[Array, " node"]]:
     """Each candidate's share of the model's Bayes factor, over exp(shift); and the shift.
 
-    `unexplained` is at least `EXACT_FIT`. Whole powers come from squaring, at a third of the
-    cost of exp and log.
+    `unexplained` is at least `EXACT_FIT`, and no record has over `longest` values.
     """
     least = unexplained.min(0)
     ratio = least / unexplained
     if factor.extra_dof is None:
-        halves = jnp.round(factor.count - 1).astype(int)
-        shares = _multiplier(factor, unexplained, columns, jnp.where(halves % 2, ratio, 1))
-        for bit in range(1, (longest - 1).bit_length()):
-            shares, ratio = shares * jnp.where(halves >> bit & 1, ratio, 1), ratio**2
+        whole, odd = half_power(ratio, factor.count - 1, longest)
+        shares = whole * multiplier(factor, unexplained, columns, odd)
     else:
-        shares = _multiplier(factor, unexplained, columns) * ratio ** ((factor.count - 1) / 2)
+        shares = multiplier(factor, unexplained, columns) * ratio ** ((factor.count - 1) / 2)
     shift = (1 - factor.count) / 2 * jnp.log(least) - jnp.log(admissible.sum())
     return stored(jnp.where(admissible[:, None], shares, 0)), shift

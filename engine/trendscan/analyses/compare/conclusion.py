@@ -10,10 +10,10 @@ from jaxtyping import Array
 from trendscan.marginal import zellner
 from trendscan.marginal.comparison import Hypotheses, compare_models
 from trendscan.marginal.record import Prefixes, Record
-from trendscan.marginal.regression import prefix_lines
+from trendscan.marginal.regression import EXACT_FIT, prefix_lines
 from trendscan.marginal.trend import TrendModel
 from trendscan.spec import Numbers, static
-from trendscan.special import log_sum_exp, stored
+from trendscan.special import half_power, stored
 from trendscan.study.analysis import Conclusion
 
 
@@ -51,12 +51,22 @@ class TrendFactor(Conclusion):
         nodes = jax.tree.map(itemgetter((0, 0, 0)), self.hypotheses.nodes)
         line, log_det = prefix_lines(values, prefixes, nodes.noise)
         level = line.level_alone()
-        total, unexplained = stored((level.rss, line.rss / level.rss))
-        null = level._replace(rss=total).log_marginal(log_det, prefixes.counts[:, None, None])
-        null += nodes.log_weight[:, None]
+        counts, longest = jnp.asarray(prefixes.counts)[:, None, None], len(values)
+        # Folding each node's weight into its sums of squares leaves only their powers to add up.
+        log_weight = nodes.log_weight[:, None] - (log_det + jnp.log(level.norms[0])) / 2
+        weight = jnp.exp(
+            (2 * (log_weight.max(1, keepdims=True) - log_weight) / (counts - 1)).clip(max=30)
+        )
+        unexplained = stored(jnp.clip(line.rss / level.rss, EXACT_FIT, 1))
+        total = stored(weight * level.rss)
+        left = stored(total * unexplained)
+        least_total, least_left = total.min(1, keepdims=True), left.min(1, keepdims=True)
+        whole, odd = half_power(least_total / total, counts - 1, longest)
+        null = stored(whole * jnp.sqrt(odd)).sum(1)
         factor = jax.tree.map(lambda a: a[:, None], self.hypotheses.factors[1])
-        exponent, multiplier = zellner.factor_parts(factor, unexplained, 1)
-        return log_sum_exp(stored(null) + exponent, 1, multiplier) - log_sum_exp(null, 1)
+        whole, odd = half_power(least_left / left, counts - 1, longest)
+        sloped = stored(whole * zellner.multiplier(factor, unexplained, 1, odd)).sum(1)
+        return jnp.log(sloped / null) + ((counts - 1) / 2 * jnp.log(least_total / least_left))[:, 0]
 
     def footprint(self, times: int, lengths: int) -> int:
         nodes = self.hypotheses.nodes.log_weight.shape[-1]
