@@ -11,7 +11,7 @@ import xarray as xr
 from PIL import Image
 
 import trendscan as ts
-from trendscan.analyses.verdicts import false_discovery_share
+from trendscan.analyses.false_discovery import false_discovery_share
 from trendscan.cli import main
 
 

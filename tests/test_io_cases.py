@@ -219,6 +219,7 @@ def test_formulas_without_values_do_not_lose_to_another_column(tmp_path):
         ("## age,calendar kiloyear before present\nage,T", -1_898_050),
         ("Annual time series,Oxford\nyear,T", 1600),
         ("# year, age BP\nyear,T", 1600),
+        ("# gaps,1914,1915,1916,1917\nyear,T", 1600),
         ("Period,annual\nyear,T", 1600),
         ("# year, temperature anomaly\nyear,T", 1600),
         ("Age,T\nyr BP,degC", 50),

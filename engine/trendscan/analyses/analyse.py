@@ -10,10 +10,11 @@ import xarray as xr
 from trendscan.analyses import check_fit
 from trendscan.analyses.compare.comparison import Comparison
 from trendscan.analyses.compare.conclusion import log_trend_factor
+from trendscan.analyses.false_discovery import SharedNoise, false_discovery_share
 from trendscan.analyses.least_squares import plan_least_squares
 from trendscan.analyses.mann_kendall import plan_mann_kendall
 from trendscan.analyses.upticks.analysis import UpticksAnalysis
-from trendscan.analyses.verdicts import VERDICTS, false_discovery_share, side
+from trendscan.analyses.verdicts import VERDICTS, side
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.models.noise.white import White
@@ -70,7 +71,7 @@ def analyse(
         `rho`, all with intervals; the values `set_aside`, and the `kept_verdict` with them kept;
         the white-noise Bayes factor; `check_fit`'s outputs; and the other tests' results under
         their names. For a batch, `false_discovery_share` is the expected share of trendless series
-        among those with the verdict "trend".
+        among those with the verdict "trend", allowing for the noise that they share.
 
     Example:
         >>> import trendscan as ts
@@ -86,7 +87,8 @@ def analyse(
     study = Study("analyse", model | settings, options, batch)
     with_fit = bool(choices("extras", extras, ["fit"]))
     level, aside = number("level", level, FRACTION), screening.sets_aside(outliers)
-    result = study.run(_Checked(batch, study.runtime, model, aside, level, with_fit).plan())
+    checked = _Checked(batch, study.runtime, model, aside, level, with_fit)
+    result = study.run(checked.plan())
     factor = result.log_trend_factor.variable
     unknown = np.isnan(factor.values)
     worded = {
@@ -96,7 +98,8 @@ def analyse(
     }
     named = {name: (factor.dims, np.where(unknown, "", words)) for name, words in worded.items()}
     if not batch.alone:
-        named["false_discovery_share"] = ((), false_discovery_share(factor.values[~unknown]))
+        share = false_discovery_share(factor.values[~unknown], checked.shared.independent_share())
+        named["false_discovery_share"] = ((), np.array(share))
     described = {name: (*one, attrs_of(name, result.attrs)) for name, one in named.items()}
     return result.assign(described)[[*named, *result.data_vars]]
 
@@ -114,7 +117,7 @@ class _Checked:
         with_fit: bool,
     ) -> None:
         self.time, self.runtime, self.aside, self.with_fit = batch.time, runtime, aside, with_fit
-        times, noise = batch.times, model["noise"]
+        times, noise, self.shared = batch.times, model["noise"], SharedNoise(batch.time)
         extras = ["trend", "rate", *parts.unswept_with_changes("analyse", **model)]
         sized = any(one.EFFECTS for one in parts.chosen_models(model["models"]))
         optional = {"fit": with_fit, "rho": noise.free(), "change_size": sized}
@@ -179,6 +182,7 @@ class _Checked:
         values, aside = given, screening.nothing_aside(len(given))
         if self.aside:
             values, aside = screening.screened(self.time, given, self.main.shortest, self.runtime)
+        self.shared.add(values)
         calls: dict[str, Callable[[], Arrays]] = {"main": partial(self._described, values)}
         calls |= {name: partial(one.compute, values) for name, one in self.checks.items()}
         calls |= {name: partial(plan.compute, values) for name, plan in self.tests.items()}

@@ -30,9 +30,8 @@ def read_text(text: str, decimal: str | None) -> Table:
     """Read the table in a text, leaving out titles, comments, repeated headers and footers."""
     lines = Lines(text)
     numbered, marked = lines.with_numbers()  # blank lines and most repeated headers have none
-    labelled = (
-        np.union1d(numbered, own) if len(own := _labelled(lines, numbered, marked)) else numbered
-    )
+    own = _labelled(lines, numbered, marked)
+    labelled = np.union1d(numbered, own) if len(own) else numbered
     layout = layout_of(_sample(lines, labelled))
     top, header, rows = _locate(lines, labelled if layout.anchor else numbered, layout)
     if year_columns(header or []):  # where each series has one line

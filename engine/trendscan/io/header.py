@@ -35,7 +35,8 @@ def header_line(lines: Lines, first: int, layout: Layout) -> int:
     # Metadata such as "Station,1234" passes for a row, but a header soon follows it.
     below = range(first, min(first + 30, len(lines)))
     for i in [first, *above]:
-        if year_columns(names_in(lines[i], layout)):
+        names = names_in(lines[i], layout)
+        if year_columns(names) and (i == first or abs(len(names) - layout.width) <= 1):
             return i
     unnamed = -1
     rows_passed = 0

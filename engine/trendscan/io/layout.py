@@ -34,10 +34,9 @@ class Layout:
         if len(cells) <= self.anchor:
             return False
         key, others = cells[self.anchor], cells[: self.anchor] + cells[self.anchor + 1 :]
-        is_full = self.separator == " " and len(cells) > self.width > 2
-        if count_words(others[: self.width - 1] if is_full else others) > self.words + (
-            not is_full
-        ):
+        is_remarked = self.separator == " " and len(cells) > self.width > 2
+        words = count_words(others[: self.width - 1]) if is_remarked else count_words(others) - 1
+        if words > self.words:
             return False
         if self.width == 1 or any(map(is_datum, others)):
             # A mistyped time still makes a row, so that it is refused and not dropped.

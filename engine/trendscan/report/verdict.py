@@ -233,7 +233,8 @@ def _many(result: xr.Dataset) -> Summary:
     )
     methods = (
         " The expected share of false discoveries is the mean posterior probability of no trend "
-        "among the flagged series, with the share of trendless series estimated from the batch."
+        "among the flagged series, with the share of trendless series estimated from the batch, "
+        "whose series counted for less the more their noise was correlated."
     )
     shaky = int((flagged & ~result.verdict_holds).sum())
     first = (
