@@ -1,5 +1,7 @@
 """The noises and the smooth model against dense.py."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import dense
 import trendscan as ts
 from trendscan.noise import AR2, ARMA, LongMemory, White
 from trendscan.series import refinement
+from trendscan.series.batch import Batch
 
 pytestmark = pytest.mark.slow
 
@@ -119,3 +122,24 @@ def test_the_work_on_a_long_record_hardly_grows_for_each_value(monkeypatch):
     monkeypatch.setattr(refinement, "_log_errors", lambda a: rounds.append(1) or log_errors(a))
     ts.compare(np.random.default_rng(0).normal(size=30_000), ("constant", "linear"))
     assert 126 * len(rounds) < 3000  # nodes, where a fixed rule has more than one for each value
+
+
+def test_months_are_compared_in_the_noise_that_the_docs_state():
+    dates = pd.date_range("2000", periods=40, freq="MS").delete([7, 8, 20])
+    y = pd.Series(np.random.default_rng(2).normal(size=37) + np.arange(37) / 15, dates)
+    batch = Batch(y, "native")
+    time, values = batch.time, batch.values()[0]
+    time, values = time[values == values], values[values == values]
+    lags, rules = (
+        dense.lags(time),
+        [zip(*special.roots_sh_legendre(k), strict=True) for k in (12, 24)],
+    )
+    scales = {1.5: 0.45, 4: 0.35, 12: 0.15, 100: 0.05}.items()
+    noises = []
+    for (rho, a), (quantile, b), (years, c), white in itertools.product(*rules, scales, (0, 0.3)):
+        odds = np.exp(-3 + 1.5 * special.logit(quantile))
+        both = dense.slow_plus_white(time, rho, white) + odds * np.exp(-lags / 12 / years)
+        noises.append((both / (1 + odds), a * b * c / 2))
+    expected = dense.log_bayes_factors(time, values, MODELS, noises, 5)
+    found = ts.compare(y, MODELS, outliers="keep", frequency="native").log_bayes_factor
+    assert_allclose(found, expected, rtol=0, atol=0.02)

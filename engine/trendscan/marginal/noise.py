@@ -150,6 +150,7 @@ class Noise(Spec, ABC):
     """To add one: declare each argument as a `parameter`, and give `correlation`."""
 
     LONGEST: ClassVar[float] = 3000  # values: the general route takes the cube of their number
+    ROUGH_NODES: ClassVar[bool] = False  # if so, every record finds its own `on_square`
 
     def check_times(self, steps: np.ndarray) -> None:
         """Refuse to simulate or detect on these gaps, if the noise is not defined there."""

@@ -26,7 +26,7 @@ def is_refined(layout: Layout, noise: Noise) -> bool:
     """Judged by the count of nodes, which records in one layout share."""
     if np.ndim(layout.spacing) or not noise.square_rows():
         return False
-    return layout.node_count > node_count(WHOLE_RULE_LENGTH, layout.spacing)
+    return noise.ROUGH_NODES or layout.node_count > node_count(WHOLE_RULE_LENGTH, layout.spacing)
 
 
 def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.ndarray]) -> Nodes:

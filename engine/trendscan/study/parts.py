@@ -133,13 +133,11 @@ def over_suited_records(
     fine = times.within_years(values)
     if not fine.any():
         return over_records(times.values, values, partial(compute, noise), mixed)
-    kinds = ((fine, noise.within_years()), (~fine, noise))
+    # Mixed rules would keep a fine record from finding its own nodes.
+    kinds = ((fine, noise.within_years(), False), (~fine, noise, mixed))
     found = [
-        (
-            np.flatnonzero(rows),
-            over_records(times.values, values[rows], partial(compute, own), mixed),
-        )
-        for rows, own in kinds
+        (np.flatnonzero(rows), over_records(times.values, values[rows], partial(compute, own), mix))
+        for rows, own, mix in kinds
         if rows.any()
     ]
     return assembled(found, len(values))

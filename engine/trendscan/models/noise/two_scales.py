@@ -5,6 +5,7 @@ on the weather, whose correlation is well measured, and would take the slow part
 """
 
 import math
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +30,8 @@ class TwoScales(StateSpace):
     In a kernel the state is the noise and its slow part. `fast` is the weather's decay for each
     step, and `slow` the other's for each year, until `for_step`.
     """
+
+    ROUGH_NODES: ClassVar = True
 
     scales: tuple[tuple[float, float], ...] = static(default=SCALES)
     fast: Given = given(default=None, init=False)
