@@ -20,6 +20,7 @@ from trendscan.marginal.trend import TrendModel
 from trendscan.models.trends import MODELS
 from trendscan.runtime.programs import jax_settings
 from trendscan.series.records import records_of
+from trendscan.series.time_axis import TimeAxis
 
 pytestmark = pytest.mark.slow
 
@@ -153,7 +154,7 @@ def test_quick_routes_equal_the_general_one(name):
         shocks = regression.detrended[:, None, None]
         return found, mean, variance, regression.log_det, regression.whitening.colour(shocks)[:18]
 
-    ((_, records),) = records_of(TIME, Y[1:2])
+    ((_, records),) = records_of(TimeAxis(TIME), Y[1:2])
     with jax_settings("float64"):
         record = jax.tree.map(lambda a: jnp.asarray(a[0]), records.record)
         noise = jax.tree.map(jnp.asarray, QUICK[name]).as_node()

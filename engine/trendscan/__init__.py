@@ -19,6 +19,8 @@ _HOMES = {
     "least_squares": "analyses.least_squares",
     "mann_kendall": "analyses.mann_kendall",
     "analyse": "analyses.analyse",
+    "segments": "analyses.segments.call",
+    "pool": "analyses.pool.call",
     "track": "analyses.track.call",
     "power": "montecarlo.power.call",
     "sensitivity": "montecarlo.sensitivity.call",

@@ -3,5 +3,6 @@
 from trendscan.montecarlo.sources.bernoulli import Bernoulli
 from trendscan.montecarlo.sources.bootstrap import Bootstrap
 from trendscan.montecarlo.sources.curves import Hinge, Step, Trend
+from trendscan.montecarlo.sources.network import Network
 
-__all__ = ["Bernoulli", "Bootstrap", "Hinge", "Step", "Trend"]
+__all__ = ["Bernoulli", "Bootstrap", "Hinge", "Network", "Step", "Trend"]

@@ -1,6 +1,7 @@
 """The whole answer for a series: a verdict, and everything that a reviewer will ask for."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -8,13 +9,14 @@ import numpy as np
 import xarray as xr
 
 from trendscan.analyses import check_fit
+from trendscan.analyses.batch_answers import Sample, batch_answers
 from trendscan.analyses.compare.comparison import Comparison
 from trendscan.analyses.compare.conclusion import log_trend_factor
-from trendscan.analyses.false_discovery import SharedNoise, false_discovery_share
 from trendscan.analyses.least_squares import plan_least_squares
 from trendscan.analyses.mann_kendall import plan_mann_kendall
 from trendscan.analyses.upticks.analysis import UpticksAnalysis
 from trendscan.analyses.verdicts import VERDICTS, side
+from trendscan.errors import InputError
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.models.noise.white import White
@@ -22,9 +24,12 @@ from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.runtime.threads import concurrently
 from trendscan.series.batch import Batch
+from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import FRACTION, choices, number
 from trendscan.study import outliers as screening
 from trendscan.study import parts
+from trendscan.study.adjustments import adjusted_values
+from trendscan.study.coefficients import fitted_coefficients
 from trendscan.study.plan import ENDS, Plan
 from trendscan.study.study import Study
 from trendscan.study.variables import attrs_of
@@ -48,6 +53,10 @@ def analyse(
     noise: Noise | None = None,
     min_segment: int | None = None,
     outliers: str = "aside",
+    covariates: Any = None,
+    lag: Any = 0,
+    errors: Any = None,
+    ensemble: str | bool | None = None,
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
@@ -61,7 +70,8 @@ def analyse(
         y: One series or a batch.
         extras: "fit" adds the curve, its rate and the change point's posterior at every time.
         level: The probability inside intervals.
-        **options: See `RunOptions`. The other arguments are `compare`'s, without sweeps.
+        **options: See `RunOptions`. The other arguments are `compare`'s, without sweeps
+            but for the `lag` of one series.
 
     Returns:
         For each series: the whole record's linear `trend` a year; the `verdict`, its
@@ -71,7 +81,9 @@ def analyse(
         `rho`, all with intervals; the values `set_aside`, and the `kept_verdict` with them kept;
         the white-noise Bayes factor; `check_fit`'s outputs; and the other tests' results under
         their names. For a batch, `false_discovery_share` is the expected share of trendless series
-        among those with the verdict "trend", allowing for the noise that they share.
+        among those with the verdict "trend", allowing for the noise that they share;
+        `field_p_value` tests whether any series has a trend; and `regional_trend`,
+        `regional_verdict` and `regional_log_trend_factor` are `pool`'s answer, where there is one.
 
     Example:
         >>> import trendscan as ts
@@ -79,16 +91,31 @@ def analyse(
         >>> result.verdict.item(), result.best_model.item(), int(result.change_point)
         ('trend', 'step', 1899)
     """
-    batch = Batch(y, frequency)
     model = parts.with_stated_defaults(
         {"models": models, "noise": noise, "min_segment": min_segment}
     )
-    settings = {"outliers": outliers, "extras": extras, "level": level, "frequency": frequency}
-    study = Study("analyse", model | settings, options, batch)
+    settings = model | {"outliers": outliers, "extras": extras, "level": level}
+    settings |= {"covariates": covariates, "lag": lag, "errors": errors, "ensemble": ensemble}
+    study = Study.of("analyse", y, settings | {"frequency": frequency}, options)
     with_fit = bool(choices("extras", extras, ["fit"]))
     level, aside = number("level", level, FRACTION), screening.sets_aside(outliers)
-    checked = _Checked(batch, study.runtime, model, aside, level, with_fit)
-    result = study.run(checked.plan())
+    assert study.batch is not None and study.adjustments is not None
+    is_network = len(study.batch.axis.dims) > bool(study.ensemble)
+    if is_network and study.adjustments.lags.dims:
+        raise InputError("lag is a sweep, and y is a batch; give one lag, or use compare.")
+    samples: list[Sample] = []
+
+    def run(batch: Batch) -> xr.Dataset:
+        sample = Sample(batch) if is_network and not samples else None
+        samples.extend([sample] if sample else [])
+
+        def planner(times: TimeAxis) -> Plan:
+            checked = _Checked(times, study.runtime, model, aside, level, with_fit, batch.alone)
+            return checked.plan(sample)
+
+        return study.run_adjusted(planner, batch, settings)
+
+    result = study.over_ensemble(run, level)
     factor = result.log_trend_factor.variable
     unknown = np.isnan(factor.values)
     worded = {
@@ -97,9 +124,13 @@ def analyse(
         "best_model": result.model.values[result.probability.values.argmax(-1)],
     }
     named = {name: (factor.dims, np.where(unknown, "", words)) for name, words in worded.items()}
-    if not batch.alone:
-        share = false_discovery_share(factor.values[~unknown], checked.shared.independent_share())
-        named["false_discovery_share"] = ((), np.array(share))
+    tried = [result.swept_log_trend_factor, result.get("slower_noise_log_trend_factor", factor)]
+    sides = [xr.apply_ufunc(side, one) == xr.apply_ufunc(side, factor) for one in tried]
+    holds = (sides[0].all("scale") & sides[1]).transpose(*factor.dims).values
+    named["verdict_holds"] = (factor.dims, holds & ~unknown)
+    if is_network:
+        of_batch = batch_answers(samples[0], result, model["noise"], level, study.runtime)
+        named |= {name: ((), np.array(value)) for name, value in of_batch.items()}
     described = {name: (*one, attrs_of(name, result.attrs)) for name, one in named.items()}
     return result.assign(described)[[*named, *result.data_vars]]
 
@@ -109,15 +140,16 @@ class _Checked:
 
     def __init__(
         self,
-        batch: Batch,
+        times: TimeAxis,
         runtime: Runtime,
         model: dict[str, Any],
         aside: bool,
         level: float,
         with_fit: bool,
+        alone: bool,
     ) -> None:
-        self.time, self.runtime, self.aside, self.with_fit = batch.time, runtime, aside, with_fit
-        times, noise, self.shared = batch.times, model["noise"], SharedNoise(batch.time)
+        self.time, self.runtime, self.aside, self.with_fit = times.values, runtime, aside, with_fit
+        self.times, noise = times, model["noise"]
         extras = ["trend", "rate", *parts.unswept_with_changes("analyse", **model)]
         sized = any(one.EFFECTS for one in parts.chosen_models(model["models"]))
         optional = {"fit": with_fit, "rho": noise.free(), "change_size": sized}
@@ -130,7 +162,7 @@ class _Checked:
         self.main = Comparison(times, runtime, extras=extras, **model | main)
         self.main.require_a_trend()
         alike: dict[str, Any] = model | {"like": self.main}
-        self.again = Comparison(times, runtime, **(alike if batch.alone else model))
+        self.again = Comparison(times, runtime, **(alike if alone else model))
         white: dict[str, Any] = alike | {"noise": noise.white_alike() or White()}
         self.checks = {
             "scaled": Comparison(times, runtime, scale=SCALES[SCALES != DEFAULT_SCALE], **alike),
@@ -140,18 +172,18 @@ class _Checked:
             alike["noise"] = slower
             self.checks["slower_noise"] = Comparison(times, runtime, **alike)
         self.tests = {
-            "upticks": UpticksAnalysis(times, runtime).plan(),
+            "upticks": UpticksAnalysis(TimeAxis(times.values, times.is_calendar), runtime).plan(),
             "least_squares": plan_least_squares(self.time, runtime, level),
             "mann_kendall": plan_mann_kendall(self.time, runtime, True),
         }
 
-    def plan(self) -> Plan:
+    def plan(self, sample: Sample | None) -> Plan:
         compared, extras = self.main.plan(), self.main.extras
         with_ends = ["trend", "current_rate", *extras.effects]
         with_ends += [name for name in ("change_point", "rho") if name in extras.names]
         factors = ["kept", *(name for name in self.checks if name != "scaled")]
         single = [name + end for name in with_ends for end in ENDS]
-        single += ["log_trend_factor", "verdict_holds", *(f"{n}_log_trend_factor" for n in factors)]
+        single += ["log_trend_factor", *(f"{n}_log_trend_factor" for n in factors)]
         single += ["n", "sen_slope", *check_fit.OUTPUTS]
         single += [f"{test}_{name}" for test in self.tests for name in BORROWED[test]]
         outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(single, ())
@@ -159,9 +191,11 @@ class _Checked:
         outputs |= {"swept_log_trend_factor": (Axis.over("scale", SCALES),)} | screening.OUTPUTS
         if self.with_fit:
             outputs |= {name: compared.outputs[name] for name in CURVES if name in compared.outputs}
-        dtypes = compared.dtypes | check_fit.DTYPES | screening.DTYPES | {"verdict_holds": np.bool_}
+        dtypes = compared.dtypes | check_fit.DTYPES | screening.DTYPES
         dtypes |= dict.fromkeys(("n", "upticks_n", "upticks_ups"), np.int64)
-        return Plan(outputs, self.compute, compared.shortest, dtypes=dtypes)
+        return Plan(
+            outputs, partial(self.compute, sample), compared.shortest, dtypes=dtypes, with_rows=True
+        )
 
     def _factors(self, found: Arrays) -> np.ndarray:
         return np.asarray(log_trend_factor(found["log_bayes_factor"], self.main.models))
@@ -178,14 +212,20 @@ class _Checked:
                 found[f"change_point{end}"] = found[f"change_point{end}"][rows, 0, likeliest]
         return found | ({"rho": found["rho_mean"]} if "rho_mean" in found else {})
 
-    def compute(self, given: np.ndarray) -> Arrays:
+    def compute(self, sample: Sample | None, given: np.ndarray, rows: np.ndarray) -> Arrays:
         values, aside = given, screening.nothing_aside(len(given))
         if self.aside:
-            values, aside = screening.screened(self.time, given, self.main.shortest, self.runtime)
-        self.shared.add(values)
+            values, aside = screening.screened(self.times, given, self.main.shortest, self.runtime)
+        adjusted = values
+        if self.times.covariates is not None:
+            plain = replace(self.times, errors=None)
+            fit = fitted_coefficients(plain, values, parts.NoiseSweep(White()), 0.5, self.runtime)
+            adjusted = adjusted_values(self.times, values, fit["coefficient"])[:, 0]
+        if sample:
+            sample.add(rows, adjusted)
         calls: dict[str, Callable[[], Arrays]] = {"main": partial(self._described, values)}
         calls |= {name: partial(one.compute, values) for name, one in self.checks.items()}
-        calls |= {name: partial(plan.compute, values) for name, plan in self.tests.items()}
+        calls |= {name: partial(plan.compute, adjusted) for name, plan in self.tests.items()}
         if (changed := aside["set_aside"] > 0).any():
             calls["kept"] = partial(self.again.compute, given[changed])
         answers = dict(zip(calls, concurrently(calls.values()), strict=True))
@@ -196,7 +236,6 @@ class _Checked:
         across = np.insert(
             factors.pop("scaled"), list(SCALES).index(DEFAULT_SCALE), factor[:, 0], 1
         )
-        tried = np.c_[across, factors.get("slower_noise", factor)]
         factors["kept"] = factor.copy()
         if changed.any():
             factors["kept"][changed] = self._factors(answers["kept"])
@@ -204,7 +243,6 @@ class _Checked:
         return found | {
             "log_trend_factor": factor,
             "swept_log_trend_factor": across,
-            "verdict_holds": (side(tried) == side(factor)).all(1),
             "n": np.count_nonzero(~np.isnan(values), 1),
             "sen_slope": answers["mann_kendall"]["sen_slope"],
         }

@@ -1,6 +1,4 @@
-"""How many of a batch's trends are false, given that its series may share their weather."""
-
-import threading
+"""Which of a batch's trends are chance, given that its series may share their weather."""
 
 import numpy as np
 
@@ -11,36 +9,51 @@ SHARES = (np.arange(500) + 0.5) / 500  # of trendless series
 
 
 class SharedNoise:
-    """The mean squared correlation between series' departures from their own lines.
+    """The correlations between series' departures from their own lines.
 
-    It comes from one matrix over pairs of times, which blocks of series add to from any thread.
+    Attributes:
+        sizes: The eigenvalues of the matrix of them, with weights that add up to 1.
     """
 
-    def __init__(self, time: np.ndarray) -> None:
-        self.time = time - time.mean()
-        self.starts = np.arange(0, len(time), -(-len(time) // MOST_TIMES))
-        self.products, self.lock = np.zeros((len(self.starts),) * 2), threading.Lock()
-
-    def add(self, values: np.ndarray) -> None:
+    def __init__(self, time: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
         seen = ~np.isnan(values)
         time, values = (
             np.where(seen, a - np.mean(a + 0 * values, 1, where=seen, keepdims=True), 0)
-            for a in (self.time, values / np.nanmax(np.abs(values), 1, keepdims=True))
+            for a in (time - time.mean(), values / np.nanmax(np.abs(values), 1, keepdims=True))
         )
         slopes = (time * values).sum(1) / (time * time).sum(1)
-        residuals = np.add.reduceat(values - slopes[:, None] * time, self.starts, 1)
+        starts = np.arange(0, seen.shape[1], -(-seen.shape[1] // MOST_TIMES))
+        residuals = np.add.reduceat(values - slopes[:, None] * time, starts, 1)
         residuals /= np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-9)
-        with self.lock:
-            self.products += residuals.T @ residuals
+        self.weights, self.periods = weights / weights.sum(), len(starts)
+        self.sizes = np.linalg.eigvalsh(residuals.T @ (self.weights[:, None] * residuals)).clip(0)
 
-    def independent_share(self) -> float:
-        """What one series is worth. Evidence is correlated about as the square of the noise is."""
-        count = float(np.trace(self.products))
-        if count < 1.5:
+    def worth(self, count: int) -> float:
+        """Of one among `count` series. Evidence is correlated about as the noise's square is."""
+        own = self.weights @ self.weights
+        if own > 0.9:
             return 1.0
-        squared = (np.square(self.products).sum() - count) / (count * (count - 1))
-        by_chance = 1 / max(len(self.starts) - 2, 1)
-        return 1 / (1 + (count - 1) * max(squared - by_chance, 0))
+        squared = (self.sizes @ self.sizes - own) / (1 - own)
+        return 1 / (1 + (count - 1) * max(squared - 1 / max(self.periods - 2, 1), 0))
+
+    def field_p_value(self, mean_square: float) -> float:
+        """The chance of so large a mean of squared Normal scores with these correlations.
+
+        That mean is a sum of chi-squares, whose tail is a saddlepoint's (Kuonen 1999).
+        """
+        from scipy.optimize import brentq
+        from scipy.special import ndtr
+
+        if mean_square < 1e-3 or self.sizes.sum() < 0.5:  # no score, or no noise to measure
+            return 1.0 if mean_square < 1e-3 else np.nan
+        sizes = self.sizes / self.sizes.sum()
+        mean_square += 1e-3 * (abs(mean_square - 1) < 5e-4)  # where the formula is 0 / 0
+        ends = -len(sizes) / mean_square, (1 - 1e-15) / (2 * sizes[-1])
+        target = min(mean_square, 1e12)
+        tilt = brentq(lambda s: (sizes / (1 - 2 * s * sizes)).sum() - target, *ends, xtol=1e-15)
+        w = np.sign(tilt) * np.sqrt(2 * tilt * target + np.log1p(-2 * tilt * sizes).sum())
+        v = tilt * np.sqrt(2 * ((sizes / (1 - 2 * tilt * sizes)) ** 2).sum())
+        return float(ndtr(-w - np.log(v / w) / w))
 
 
 def false_discovery_share(log_factors: np.ndarray, worth: float = 1.0) -> float:

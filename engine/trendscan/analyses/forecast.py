@@ -1,5 +1,6 @@
 """What comes next, if the models hold?"""
 
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,6 +12,7 @@ from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import Domain, number
+from trendscan.study.adjustments import Adjustments
 from trendscan.study.parts import DEFAULT_MODELS, Models, Noises
 from trendscan.study.zipped import opened, run_in_parts
 
@@ -29,6 +31,10 @@ def forecast(
     noise: Noises = None,
     min_segment: Any = None,
     outliers: str = "aside",
+    covariates: Any = None,
+    lag: Any = 0,
+    errors: Any = None,
+    ensemble: str | bool | None = None,
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
@@ -36,7 +42,9 @@ def forecast(
     """Predict values up to the time `until`, averaged over the models of `compare`.
 
     Each model continues its last segment, and the noise is predicted from the residuals. No model
-    expects a new change point. The other arguments are those of `compare`.
+    expects a new change point. Covariates take their values at the later times where they have
+    any, and otherwise their mean, from the time `attrs["covariates_held_from"]`. Forecasts leave
+    out stated errors. The other arguments are those of `compare`.
 
     Returns:
         `forecast` (the mean), `forecast_lower` and `forecast_upper` over `time`, with `compare`'s
@@ -53,11 +61,20 @@ def forecast(
     settings = {"until": until, "models": models, "noise": noise, "rho": rho, "scale": scale}
     settings |= {"threshold": threshold, "min_segment": min_segment, "outliers": outliers}
     settings |= {"level": level, "frequency": frequency}
+    settings |= {"covariates": covariates, "lag": lag, "errors": errors, "ensemble": ensemble}
     study, settings = opened("forecast", Comparison, y, settings, options)
-    return run_in_parts(study, _forecasting, settings)
+    assert study.adjustments is not None
+    result = run_in_parts(study, partial(_forecasting, study.adjustments), settings)
+    if given := study.adjustments.covariates:
+        unknown = np.isnan(given.at(result.time.values)).any((0, 2))
+        if unknown.any():
+            result.attrs["covariates_held_from"] = result.time.values[unknown][0].item()
+    return result
 
 
-def _forecasting(times: TimeAxis, runtime: Runtime, until: float, **settings: Any) -> Comparison:
+def _forecasting(
+    adjustments: Adjustments, times: TimeAxis, runtime: Runtime, until: float, **settings: Any
+) -> Comparison:
     last, step = times.values[-1], times.step
     steps = np.floor((number("until", until, YEAR) - last) / step + 1e-6)
     if not 1 <= steps <= MAX_STEPS:
@@ -66,4 +83,5 @@ def _forecasting(times: TimeAxis, runtime: Runtime, until: float, **settings: An
             f"to {last + MAX_STEPS * step:g}."
         )
     later = times.continued(len(times) + int(steps))[len(times) :]
-    return Comparison(times, runtime, at=later, **settings)
+    covariates = adjustments.later(times, later)
+    return Comparison(times, runtime, at=later, later_covariates=covariates, **settings)

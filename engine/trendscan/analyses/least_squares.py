@@ -14,6 +14,7 @@ from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.series.batch import Batch
 from trendscan.series.records import Records, over_records
 from trendscan.series.status import Status
+from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import FRACTION, number
 from trendscan.study.plan import Plan
 from trendscan.study.study import Study
@@ -43,7 +44,7 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
     from scipy.special import stdtr, stdtrit
 
     def on_records(records: Records) -> Arrays:
-        inputs, (counts, length, _) = {"record": records.input, "noise": WHITE}, records.layout
+        inputs, (counts, length, *_) = {"record": records.input, "noise": WHITE}, records.layout
         job = Job(classical.least_squares, {"series": records.size}, inputs, footprint=4 * length)
         found, dof, unit = run(job, runtime), counts - 2, np.asarray(records.record.unit)
         slope, error = found["slope"] * unit, found["standard_error"] * unit
@@ -60,4 +61,6 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
 
     names = ["slope", "standard_error", "slope_lower", "slope_upper", "t", "p_value"]
     outputs = dict.fromkeys((*names, "r_squared", "intercept"), ())
-    return Plan({**outputs}, lambda values: over_records(time, values, on_records, True), 3)
+    return Plan(
+        {**outputs}, lambda values: over_records(TimeAxis(time), values, on_records, True), 3
+    )

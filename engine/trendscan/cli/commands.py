@@ -1,7 +1,7 @@
 """The commands. Each imports what it needs when it runs."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 import typer
@@ -9,9 +9,12 @@ import typer
 import trendscan as ts
 from trendscan.cli.bench import bench
 from trendscan.cli.options import (
+    Adjusting,
+    Ensemble,
     Frequency,
     Level,
     Modelling,
+    Outliers,
     Reading,
     Running,
     Seed,
@@ -60,14 +63,19 @@ def analyse(
     writing: Writing,
     running: Running,
     modelling: Modelling,
+    adjusting: Adjusting,
+    ensemble: Ensemble = None,
     level: Level = 0.95,
     frequency: Frequency = "annual",
 ) -> None:
     """Is there a trend, when did it change, and how fast is it now?"""
+    from trendscan.workflows.defaults import is_one
+
     with _session(reading, writing, running) as session:
         y = session.input.series
-        extras = ["fit"] * (writing.draws and y.size == y.time.size)
+        extras = ["fit"] * (writing.draws and is_one(y, ensemble))
         settings = session.settings(**asdict(modelling)) | {"level": level, "frequency": frequency}
+        settings |= session.adjustments(adjusting) | {"ensemble": ensemble}
         session.finish(ts.analyse(y, extras, **settings, **session.options), y)
 
 
@@ -78,10 +86,12 @@ def forecast(
     writing: Writing,
     running: Running,
     modelling: Modelling,
+    adjusting: Adjusting,
     until: Annotated[
         float | None, option("The last year to forecast. By default 30 years on.", metavar="YEAR")
     ] = None,
     threshold: Annotated[Text, option("A value, or a list: when does the curve cross it?")] = None,
+    ensemble: Ensemble = None,
     level: Level = 0.95,
     frequency: Frequency = "annual",
 ) -> None:
@@ -91,9 +101,60 @@ def forecast(
     with _session(reading, writing, running) as session:
         y = session.input.series
         settings = session.settings(threshold=threshold, **asdict(modelling))
-        settings |= {"level": level, "frequency": frequency}
+        settings |= {"level": level, "frequency": frequency, "ensemble": ensemble}
+        settings |= session.adjustments(adjusting)
         last = forecast_end(y, frequency) if until is None else until
         session.finish(ts.forecast(y, last, **settings, **session.options), y)
+
+
+@app.command()
+@with_groups
+def segments(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    expected_changes: Annotated[
+        Text, option("The prior's number of changes, if there are any; or a list. By default 1.5.")
+    ] = None,
+    shape: Annotated[str, option("Segments are each a 'level', a 'line' or 'either'.")] = "either",
+    variance: Annotated[str, option("'common', or 'segment' for one in each.")] = "common",
+    rho: Annotated[float | None, option("Fixes the noise's correlation.")] = None,
+    min_segment: Annotated[int | None, option("The fewest values in a segment; 5.")] = None,
+    outliers: Outliers = "aside",
+    level: Level = 0.95,
+    frequency: Frequency = "annual",
+) -> None:
+    """How many changes are there, and when?"""
+    with _session(reading, writing, running) as session:
+        y, settings = session.input.series, session.settings(expected_changes=expected_changes)
+        settings |= {"shape": shape, "variance": variance, "rho": rho, "min_segment": min_segment}
+        settings |= {"outliers": outliers, "level": level, "frequency": frequency}
+        session.finish(ts.segments(y, **settings, **session.options), y)
+
+
+@app.command()
+@with_groups
+def pool(
+    reading: Reading,
+    writing: Writing,
+    running: Running,
+    properties: Annotated[
+        Texts,
+        option("A column, such as altitude, that stations' trends may depend on.", "--property"),
+    ] = None,
+    weights: Annotated[
+        Text, option("A column of weights, or 'equal'. By default a grid is weighted by area.")
+    ] = None,
+    noise: Annotated[Text, option("That of the shared year effect. By default ARMA.")] = None,
+    outliers: Outliers = "aside",
+    level: Level = 0.95,
+) -> None:
+    """Is there a regional trend in a network or a field? By default, in swiss-cherry."""
+    reading = replace(reading, file=reading.file or "swiss-cherry")
+    with _session(reading, writing, running) as session:
+        y = session.input.series
+        settings = session.settings(noise=noise) | {"outliers": outliers, "level": level}
+        session.finish(ts.pool(y, properties or None, weights, **settings, **session.options), None)
 
 
 @app.command()
@@ -253,6 +314,7 @@ def sensitivity(
     writing: Writing,
     running: Running,
     modelling: Modelling,
+    adjusting: Adjusting,
     analysis: Annotated[
         str, option("compare, slope, upticks or evidence. With --prior, say which.")
     ] = "",
@@ -284,7 +346,7 @@ def sensitivity(
     with _session(reading, writing, running) as session:
         y = session.input.series
         settings = session.settings(prior=prior, scale=scale, rho=rho, bootstrap=bootstrap)
-        settings |= session.settings(**asdict(modelling))
+        settings |= session.settings(**asdict(modelling)) | session.adjustments(adjusting)
         settings |= {
             "model": model,
             "threshold": threshold,
@@ -306,6 +368,9 @@ def power(
     ] = None,
     sd: Annotated[Text, option("The noise's sd, or a list. By default 0.1.")] = None,
     rho: Annotated[Text, option("The noise's correlation, or a list. By default 0.5.")] = None,
+    stations: Annotated[
+        Text, option("Plan a network like FILE's, with so many stations, such as 1,5,20.")
+    ] = None,
     source: Annotated[
         Text, option("Any source, such as 'Step(size=1, at=20)' or 'Bootstrap(data, method=ar)'.")
     ] = None,
@@ -333,7 +398,7 @@ def power(
     from trendscan.workflows.defaults import chosen_source, power_defaults
 
     with _session(reading, writing, running) as session:
-        numbers = session.settings(slope=slope, sd=sd, rho=rho)
+        numbers = session.settings(slope=slope, sd=sd, rho=rho, stations=stations)
         settings = session.settings(source=source, detector=detector, n=n)
         record = None if reading == Reading() else session.input
         settings["source"] = chosen_source(settings.get("source"), record, numbers)
@@ -378,6 +443,7 @@ def run(
         return
     study = scenarios.Runnable(scenario, data)
     with Session(study.input, writing, running, scenario) as session:
+        session.protect(study.input.covariate_paths(study.scenario.data.covariates))
         session.finish(*study.run(drawn=writing.draws, **session.options))
 
 

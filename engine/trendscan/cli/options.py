@@ -34,7 +34,7 @@ def _reading_field(one: Field) -> tuple[str, Any, None]:
 
 _FILE = typer.Argument(
     help="A table, NetCDF file or Zarr store, - for standard input, or hadcrut5 (the default, "
-    "except for power), nile, washington-cherry or swiss-cherry.",
+    "except for power), nile, washington-cherry, swiss-cherry or el-nino.",
     metavar="[FILE]",
 )
 
@@ -56,6 +56,22 @@ class Modelling:
         Text, modelling("The fewest values beside a change point. By default a tenth, or 5.")
     ] = None
     outliers: Annotated[Text, modelling("'aside' (the default) or 'keep' gross outliers.")] = None
+
+
+@dataclass
+class Adjusting:
+    covariate: Annotated[
+        Texts, modelling("A series to allow for; repeat it for several.", metavar="FILE[:COLUMN]")
+    ] = None
+    covariate_season: Annotated[
+        Text, modelling("The covariates' months, such as MAM. By default those of --season.")
+    ] = None
+    lag: Annotated[
+        Text, modelling("How many of its own steps later a covariate acts; a list is a sweep.")
+    ] = None
+    errors: Annotated[
+        Text, modelling("Standard errors: a number, a column's name, or 'limits(3,4)'.")
+    ] = None
 
 
 @dataclass
@@ -93,6 +109,11 @@ Frequency = Annotated[
     str,
     reading("'annual' averages finer data into years; 'native' keeps it, less its cycle."),
 ]
+Ensemble = Annotated[
+    bool | None,
+    modelling("Give one answer for versions of one record. By default, for 'realizations'."),
+]
+Outliers = Annotated[str, modelling("'aside' or 'keep' gross outliers.")]
 Level = Annotated[float, option("The probability inside intervals.")]
 Seed = Annotated[int, option("Fixes the random draws.")]
 

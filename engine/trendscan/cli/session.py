@@ -11,7 +11,7 @@ from typing import Any, Self
 import xarray as xr
 
 from trendscan import atomic
-from trendscan.cli.options import Reading, Running, Writing
+from trendscan.cli.options import Adjusting, Reading, Running, Writing
 from trendscan.errors import InputError
 from trendscan.io import results
 from trendscan.report import terminal
@@ -20,7 +20,7 @@ from trendscan.report.wording import reading
 from trendscan.runtime import program_cache
 from trendscan.spec import choice, whole
 from trendscan.workflows.expressions import evaluate
-from trendscan.workflows.inputs import Input
+from trendscan.workflows.inputs import Input, readings
 
 SCHEDULER_PATIENCE = 10  # seconds
 
@@ -70,15 +70,9 @@ class Session(ExitStack):
         self.cache = cache
         self.input, self.writing, self.running = source, writing, running
         self.inputs = [source.source, *also_read] + ["/dev/stdin"] * (source.source == "-")
-        check_outputs(
-            {
-                "output": writing.output,
-                "plot": writing.plot,
-                "report": writing.report,
-                "animate": animate,
-            },
-            self.inputs,
-        )
+        self.outputs = {name: getattr(writing, name) for name in ("output", "plot", "report")}
+        self.outputs["animate"], self.also_read = animate, dict[str, str]()
+        check_outputs(self.outputs, self.inputs)
         if cache:
             from platformdirs import user_cache_dir
 
@@ -104,11 +98,27 @@ class Session(ExitStack):
                 found[name] = evaluate(name, text[0] if isinstance(text, list) else text, context)
         return found
 
+    def protect(self, paths: list[str]) -> None:
+        """More inputs, which no output may replace."""
+        self.inputs += paths
+        check_outputs(self.outputs, self.inputs)
+
+    def adjustments(self, given: Adjusting) -> dict[str, Any]:
+        """The covariates, their lag and the errors, where they were given."""
+        found = self.settings(lag=given.lag)
+        if given.covariate:
+            self.protect(self.input.covariate_paths(given.covariate))
+            found["covariates"] = self.input.covariates(given.covariate, given.covariate_season)
+            self.also_read = readings(found["covariates"])
+        elif given.covariate_season:
+            raise InputError("--covariate-season needs --covariate; add one.")
+        return found | ({} if given.errors is None else {"errors": self.input.errors(given.errors)})
+
     def finish(self, result: xr.Dataset, y: xr.DataArray | None, footer: str = "") -> None:
         """Save first: a closed pipe must not cost the result."""
         writing = self.writing
         if self.input.was_read:
-            result = result.assign_attrs(self.input.series.attrs | result.attrs)
+            result = result.assign_attrs(self.input.series.attrs | result.attrs | self.also_read)
         if writing.output:
             results.save(result, writing.output, inputs=self.inputs)
         if writing.plot:

@@ -19,16 +19,16 @@ from trendscan.io.numbers import pooled
 from trendscan.io.options import Options, counted, listing
 from trendscan.io.series import to_series
 
-BUNDLED = ("hadcrut5", "nile", "washington-cherry", "swiss-cherry")
-_BUNDLED_UNITS = {"hadcrut5": "deg C", "nile": "10^8 m^3"}
+BUNDLED = ("hadcrut5", "nile", "washington-cherry", "swiss-cherry", "el-nino")
+_BUNDLED_UNITS = {"hadcrut5": "deg C", "nile": "10^8 m^3", "el-nino": "deg C"}
 
 
 def load(source: str | os.PathLike[str] = "hadcrut5", **reading: Any) -> xr.DataArray:
     """Read one series, or a batch, from a table, a NetCDF file or a Zarr store.
 
     Args:
-        source: "hadcrut5", "nile", "washington-cherry", "swiss-cherry", a path, or "-" for
-            standard input.
+        source: "hadcrut5", "nile", "washington-cherry", "swiss-cherry", "el-nino", a path, or
+            "-" for standard input.
         **reading: Those listed last. Columns are given by name, in any letter case, or by
             position from 1.
 

@@ -15,6 +15,8 @@ def _from_0_1_0(settings: dict[str, Any]) -> dict[str, Any]:
     analysis = settings.get("of", settings.get("analysis"))
     if analysis == "power":
         return settings | {"detector": _detector(settings["detector"])}
+    if settings["analysis"] in ("analyse", "compare", "forecast", "slope"):
+        settings = settings | {"ensemble": False}
     if analysis == "slope":
         return settings | _narrow_noise(settings)
     if analysis in ("analyse", "check_fit", "compare", "forecast"):

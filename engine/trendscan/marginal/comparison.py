@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from trendscan.marginal import zellner
 from trendscan.marginal.noise import Nodes
-from trendscan.marginal.record import Record, over_cases
+from trendscan.marginal.record import ERROR_DOF, Record, over_cases
 from trendscan.marginal.regression import EXACT_FIT, Regression
 from trendscan.marginal.trend import Candidates, TrendModel
 from trendscan.spec import Numbers
@@ -69,8 +69,11 @@ class Marginals(NamedTuple):
 
 def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
     regression = Regression(record, nodes.noise)
-    level = regression.level
-    null = level.log_marginal(regression.log_det, record.count, hypotheses.power) + nodes.log_weight
+    level, longest = regression.level, len(record.time) + ERROR_DOF * (record.errors is not None)
+    null = (
+        level.log_marginal(regression.log_det, regression.count, hypotheses.power)
+        + nodes.log_weight
+    )
 
     def score_model(model: TrendModel) -> Scores:
         candidates = model.candidates(regression, hypotheses.min_segment)
@@ -83,14 +86,14 @@ def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
                 hypotheses.factors[columns], fit.rss / own.rss, columns
             )
             own = own._replace(rss=jnp.maximum(own.rss, EXACT_FIT * level.rss))
-            exponent += own.log_marginal(log_det, record.count, hypotheses.power)
+            exponent += own.log_marginal(log_det, regression.count, hypotheses.power)
             shift = (exponent := stored(exponent)).max(0)
             shares = jnp.exp(exponent - shift) * multiplier * admissible[:, None] / len(admissible)
             return Scores(stored(shares), shift + nodes.log_weight, candidates, jnp.array(False))
         share = jnp.clip(fit.rss * (1 / level.rss), EXACT_FIT, 1)
         unexplained = stored(jnp.where(admissible[:, None], share, 1))
         shares, shift = zellner.candidate_factors(
-            hypotheses.factors[columns], unexplained, admissible, columns, len(record.time)
+            hypotheses.factors[columns], unexplained, admissible, columns, longest
         )
         return Scores(shares, null + shift, candidates, (unexplained.min(0) <= EXACT_FIT).any())
 
@@ -105,17 +108,18 @@ def in_turns(function: Callable[[Nodes], Any], nodes: Nodes) -> Any:
     return jax.tree.map(lambda a: jax.lax.collapse(jnp.moveaxis(a, 0, -2), a.ndim - 2), found)
 
 
+def line_posterior(regression: Regression, log_null: Array) -> tuple[Array, Array]:
+    """Under a flat prior on a line's rate: each node's log weight, and the noise's variance."""
+    line, total, dof = regression.line, regression.level.rss, regression.count - 2
+    rss = jnp.maximum(line.rss, EXACT_FIT * total)
+    return log_null + (jnp.log(total / line.norms[1]) - dof * jnp.log(rss / total)) / 2, rss / dof
+
+
 def marginals_of(scored: Scored) -> Marginals:
     terms = [jnp.log(one.shares.sum(0)) + one.log_scale for one in scored.scores]
-    exact = jnp.stack([one.exact for one in scored.scores])
-    line, total, dof = (
-        scored.regression.line,
-        scored.regression.level.rss,
-        scored.regression.record.count - 2,
-    )
-    rss = jnp.maximum(line.rss, EXACT_FIT * total)
-    log_weight = scored.log_null + (jnp.log(total / line.norms[1]) - dof * jnp.log(rss / total)) / 2
-    rate = log_weight, line.coefficients[1], jnp.sqrt(rss / (line.norms[1] * dof))
+    exact, line = jnp.stack([one.exact for one in scored.scores]), scored.regression.line
+    log_weight, variance = line_posterior(scored.regression, scored.log_null)
+    rate = log_weight, line.coefficients[1], jnp.sqrt(variance / line.norms[1])
     return Marginals(jnp.stack(terms), scored.log_null, exact, rate)
 
 

@@ -1,6 +1,6 @@
-"""Two things that no model in the comparison allows: a gross outlier, and a cycle.
+"""What no model in the comparison allows: a gross outlier, a cycle, and several changes.
 
-Both are measured against the best model's curve, with the noise fitted again by maximum likelihood.
+Each is measured against the best model's curve, with the noise fitted again by maximum likelihood.
 """
 
 import math
@@ -11,10 +11,11 @@ from jaxtyping import Array
 
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.record import Record, over_series
-from trendscan.marginal.regression import Regression
+from trendscan.marginal.regression import Fit, Regression
 from trendscan.marginal.trend import Landmarks, TrendModel
 
 OVERSAMPLING = 16
+SHORTEST_SEGMENT = 4
 # A smooth curve's broadest bends are refitted freely, each from this many values. The noise's
 # memory takes up the finer ones.
 VALUES_FOR_BENDS = (0, 0, 100, 150)
@@ -46,6 +47,22 @@ def _columns(record: Record, models: tuple[TrendModel, ...], best: Array, change
     return jnp.stack([jnp.stack(own + [0 * record.time] * (most - len(own))) for own in each])[best]
 
 
+def _further_steps(regression: Regression, fit: Fit, columns: list[Array]) -> Array:
+    """The deviance of the best step that can be added, and then of the next best."""
+    record, fold = regression.record, regression.fold
+    place = jnp.minimum(fold.outer, fold.inner).ravel() + 1
+    allowed = jnp.minimum(place, record.count - place) >= SHORTEST_SEGMENT
+    first = regression.misfit(regression.with_steps(fit, columns)).min(1)
+    best = place[jnp.where(allowed, first, jnp.inf).argmin()]
+    columns = [*columns, 1.0 * (jnp.arange(len(record.time)) >= best)]
+    stepped = regression.fit([column[:, None] for column in columns])
+    second = regression.misfit(regression.with_steps(stepped, columns)).min(1)
+    second = jnp.where(allowed & (jnp.abs(place - best) >= SHORTEST_SEGMENT), second, jnp.inf)
+    least = [regression.misfit(fit).min(), regression.misfit(stepped).min(), second.min()]
+    gains = -regression.count * jnp.diff(jnp.log(jnp.stack(least)))
+    return jnp.where(allowed.any(), jnp.maximum(gains, 0), 0)
+
+
 def misfit(
     record: Record, models: tuple[TrendModel, ...], best: Array, changes: Array, noise: Noise
 ) -> dict[str, Array]:
@@ -53,10 +70,11 @@ def misfit(
 
     def one(record: Record, best: Array, changes: Array) -> dict[str, Array]:
         regression, columns = Regression(record, noise), _columns(record, models, best, changes)
-        misfits = regression.misfit(regression.fit(list(columns[..., None])))[0]
+        own_fit = regression.fit(list(columns[..., None]))
+        misfits = regression.misfit(own_fit)[0]
         likeliest = Regression(record, jax.tree.map(lambda a: a[misfits.argmin(), None], noise))
         fit = likeliest.fit(list(columns[..., None]))
-        residual = record.real * (record.values - fit.curve([1.0, *columns])[0])
+        residual = record.real * (regression.adjusted - fit.curve([1.0, *columns])[0])
         spiked = likeliest.with_spikes(fit, list(columns))
         gain = record.real * (fit.rss - spiked.rss)[:, 0]
         against_neighbours = likeliest.whitening.solve(residual[:, None, None])[0][:, 0, 0]
@@ -64,7 +82,7 @@ def misfit(
         frequencies = _strongest_frequencies(record, jnp.stack([residual, against_neighbours]))
         phase = record.time[:, None] * frequencies
         cycled = regression.fit([*columns[..., None], jnp.cos(phase), jnp.sin(phase)])
-        improvement = record.count * jnp.log(misfits.min() / regression.misfit(cycled).min(1))
+        improvement = regression.count * jnp.log(misfits.min() / regression.misfit(cycled).min(1))
         # A hinge two values from an end explains a spike on either equally well. It was chosen
         # for the outer one, so that wins the tie.
         outwards = jnp.abs(2 * jnp.arange(len(gain)) / (record.count - 1) - 1)
@@ -73,6 +91,7 @@ def misfit(
             "outlier_index": (gain * (1 + 1e-3 * outwards)).argmax(),
             "cycle_deviance": improvement.max(),
             "cycle_period": 2 * math.pi / frequencies[improvement.argmax()],
+            "step_deviances": _further_steps(regression, own_fit, list(columns)),
         }
 
     return over_series(one, record, best, changes)

@@ -205,7 +205,10 @@ def thinned(
         (parts, change_points), _ = jax.lax.scan(add_turn, blank, turns)
     each = [(one.fit.rss, one.total, len(one.fit.norms) - 1) for one in parts[0]]
     rss, total, columns = own(model, each)
-    unexplained, count = jnp.clip(rss / total, EXACT_FIT, 1), jnp.asarray(record.count, rss.dtype)
+    unexplained, count = (
+        jnp.clip(rss / total, EXACT_FIT, 1),
+        jnp.asarray(record.effective_count, rss.dtype),
+    )
     lost, mean_lost = _shrinkage(unexplained, count, columns, jnp.asarray(hypotheses.scale))
     variance = total * (unexplained + lost * (1 - unexplained)) / (count - 1)
     return Mixture(weight, model, parts[0], parts[1], lost, mean_lost, variance), change_points

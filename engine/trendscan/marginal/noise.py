@@ -22,7 +22,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from trendscan.marginal.onsets import Fold
-from trendscan.marginal.record import Prefixes, lags_of
+from trendscan.marginal.record import Prefixes, Record, lags_of
 from trendscan.spec import Domain, Numbers, Spec
 from trendscan.special import each_matrix, running_sum
 
@@ -52,6 +52,10 @@ class Whitening(ABC):
 
     def __init__(self, lags: Array) -> None:
         self.lags, self.real = lags, (lags > 0).at[0].set(True)
+
+    @property
+    def log_det(self) -> Float[Array, " node"]:
+        return self.log_variances.sum(0)
 
     @abstractmethod
     def whiten(self, x: Array) -> Array:
@@ -98,13 +102,14 @@ class Whitening(ABC):
 class Cholesky(Whitening):
     """The general route."""
 
-    def __init__(self, noise: "Noise", lags: Array) -> None:
+    def __init__(self, noise: "Noise", lags: Array, added: Array | None = None) -> None:
         super().__init__(lags)
         self.noise, self.place = noise, jnp.cumsum(lags)
         lag = jnp.abs(self.place[:, None] - self.place)[..., None]
         apart = (lag > 0) & (self.real[:, None] & self.real)[..., None]
         identity = jnp.eye(len(lags), dtype=lags.dtype)[..., None]
-        matrix = jnp.where(apart, noise.correlation(lag), identity)
+        diagonal = identity if added is None else identity * (1 + added)
+        matrix = jnp.where(apart, noise.correlation(lag), diagonal)
         self.root = each_matrix(jnp.linalg.cholesky, jnp.moveaxis(matrix, -1, 0))
         self.log_variances = 2 * jnp.log(jnp.diagonal(self.root, 0, 1, 2)).T
 
@@ -128,6 +133,15 @@ class Cholesky(Whitening):
         weights, known = self.solve(self.real[:, None, None] * self.noise.correlation(lag))
         loadings = jnp.eye(len(ahead), dtype=ahead.dtype)[..., None]
         return Prediction(jnp.arange(len(self.lags)), weights, loadings, 1 - known)
+
+
+class RecordNoise(NamedTuple):
+    """A noise on one record, with what any stated errors add to y'Qy, ln det C and its variance."""
+
+    whitening: Whitening
+    energy: Array | float = 0.0
+    log_det: Array | float = 0.0
+    variance: Array | float = 0.0
 
 
 class Nodes(NamedTuple):
@@ -161,6 +175,13 @@ class Noise(Spec, ABC):
 
     def whitening(self, lags: Array) -> Whitening:
         return Cholesky(self, lags)
+
+    def whitening_with(self, lags: Array, added: Float[Array, "time node"]) -> Whitening:
+        """With independent errors of these variances added to the values."""
+        return Cholesky(self, lags, added)
+
+    def on_record(self, record: Record) -> "RecordNoise":
+        return RecordNoise(self.whitening(record.lags))
 
     def floats(self, length: int) -> int:
         """The working memory of whitening on one set of times, for each node."""

@@ -49,15 +49,22 @@ def _jumps(values: Array, count: Array) -> tuple[Array, Array]:
 
 
 def _search(record: Record, bars: Array, noise: Noise) -> Array:
+    errors = None
+    if record.errors is not None and record.typical_error is not None:
+        errors = record.errors * (record.typical_error / record.unit)
+        record = record._replace(errors=None, typical_error=None)
+
     def worst(values: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
         regression = Regression(record._replace(values=values), noise)
         spiked = regression.with_spikes(regression.line, [jnp.asarray(record.time)])
         jumps, apart = _jumps(regression.detrended, jnp.asarray(record.count))
+        if errors is not None:  # a value that was said to be uncertain may lie far out
+            apart &= jnp.abs(jumps) > LEAST_T * errors
         misfit = jnp.where(apart[:, None], regression.misfit(spiked), jnp.inf)
         node = misfit.min(0).argmin()
         place = misfit[:, node].argmin()
         rss = jnp.maximum(spiked.rss[place, node], EXACT_FIT * regression.level.rss[node])
-        t = jnp.sqrt((regression.line.rss[node] / rss - 1) * (record.count - 3 - number))
+        t = jnp.sqrt((regression.line.rss[node] / rss - 1) * (regression.count - 3 - number))
         return values.at[place].add(-jumps[place]), (place, apart[place] * t)
 
     values = jnp.asarray(record.values)

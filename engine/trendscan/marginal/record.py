@@ -9,6 +9,8 @@ from jaxtyping import Array, Bool, Float
 
 from trendscan.spec import Numbers, Spec, static
 
+ERROR_DOF = 100  # stated errors are taken to be as exact as a variance from so many values
+
 
 class Record(NamedTuple):
     """A series without its gaps, padded after `count` values by repeating the last.
@@ -24,6 +26,16 @@ class Record(NamedTuple):
     origin: Numbers
     level: Numbers
     unit: Numbers
+    covariates: Numbers | None = None  # [time, covariate]
+    later_covariates: Numbers | None = None  # at the times of a forecast; NaN where unknown
+    errors: Numbers | None = None  # stated standard errors, in multiples of `typical_error`
+    typical_error: Numbers | None = None  # in the data's units
+
+    @property
+    def effective_count(self) -> Numbers:
+        """As many values as would tell as much about the noise's variance."""
+        fitted = 0 if self.covariates is None else self.covariates.shape[-1]
+        return self.count + (ERROR_DOF * (self.errors is not None) - fitted)
 
     @property
     def real(self) -> Bool[Array, " time"]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from trendscan.marginal.covariates import BesideCovariates, less_covariates
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.onsets import Fold, Products
 from trendscan.marginal.record import Prefixes, Record
@@ -106,7 +107,9 @@ class Regression:
     """One record in a noise. Taking most of its trend out first keeps each `rss` accurate.
 
     Attributes:
-        detrended: The values less `tilt` * time.
+        count: The record's `effective_count`.
+        adjusted: The values less about what any covariates explain, which changes no fit.
+        detrended: Those less `tilt` * time.
         solved_line: Q1 and Q time, as [time, 2, node].
         solved: Q `detrended`, as [time, node].
         line_products: Those that `fit_line` takes.
@@ -115,10 +118,14 @@ class Regression:
 
     def __init__(self, record: Record, noise: Noise) -> None:
         noise = noise.for_step(record.step)
-        self.record, self.noise, self.whitening = record, noise, noise.whitening(record.lags)
-        self.log_det = self.whitening.log_variances.sum(0)
+        self.record, self.noise, self.count = record, noise, record.effective_count
+        self.whitening, stated_energy, stated_log_det, self.error_variance = noise.on_record(record)
+        if record.covariates is not None:
+            self.whitening = BesideCovariates(self.whitening, record)
+        self.log_det = self.whitening.log_det + stated_log_det
+        self.adjusted = less_covariates(record)
         ones = record.real.astype(record.time.dtype)
-        time, values = ones * record.time, ones * record.values
+        time, values = ones * record.time, ones * self.adjusted
         self.tilt = (time * values).sum() / (time * time).sum()
         self.detrended, self.line_columns = values - self.tilt * time, jnp.stack([ones, time], 1)
         self.solved_line, norms = self.whitening.solve(self.line_columns[..., None])
@@ -127,7 +134,7 @@ class Regression:
         line = self.line_columns[..., None], self.solved_line
         design = (norms[0], self.whitening.cross(time, *line)[0], norms[1])
         on_line = self.whitening.cross(self.detrended, *line)
-        self.line_products = (*design, *on_line, energy)
+        self.line_products = (*design, *on_line, energy + stated_energy)
         self.detrended_line = fit_line(design, self.line_products[3:])
         self.line = self.detrended_line.tilted(self.tilt)
         self.level = self.line.level_alone()
@@ -160,11 +167,20 @@ class Regression:
 
     def with_spikes(self, fit: Fit, columns: Sequence[Float[Array, " time"]]) -> Fit:
         """`fit`, on these columns, with a spike at each time as its candidates."""
-        given = jnp.stack([self.line_columns[:, 0], *columns, self.record.values], 1)
-        solved, _ = self.whitening.solve((self.record.real[:, None] * given)[..., None])
-        *on_earlier, on_values = solved.swapaxes(0, 1)
+        *on_earlier, on_values = self._solved(columns).swapaxes(0, 1)
         return fit.with_column(on_earlier, self.whitening.spike_norms(), on_values, spare=True)
+
+    def with_steps(self, fit: Fit, columns: Sequence[Float[Array, " time"]]) -> Fit:
+        """`fit`, on these columns, with each of the fold's steps as its candidates."""
+        *on_earlier, on_values = self.fold.products(self._solved(columns))[0].swapaxes(0, 1)
+        norms, _ = self.whitening.onset_norms(self.fold)
+        return fit.with_column(on_earlier, norms, on_values, spare=True)
+
+    def _solved(self, columns: Sequence[Array]) -> Array:
+        """Q times the level, these columns and the values."""
+        given = jnp.stack([self.line_columns[:, 0], *columns, self.record.values], 1)
+        return self.whitening.solve((self.record.real[:, None] * given)[..., None])[0]
 
     def misfit(self, fit: Fit) -> Array:
         """Least at the node where the likelihood is greatest."""
-        return jnp.maximum(fit.rss, EXACT_FIT) * jnp.exp(self.log_det / self.record.count)
+        return jnp.maximum(fit.rss, EXACT_FIT) * jnp.exp(self.log_det / self.count)

@@ -21,7 +21,7 @@ def slope_curves(record: Record, nodes: Nodes, power: Array | float) -> dict[str
         level, line = regression.level, regression.line
         floored = line._replace(rss=jnp.maximum(line.rss, EXACT_FIT * level.rss))
         log_null, log_height = (
-            fit.log_marginal(regression.log_det, record.count, power) + nodes.log_weight
+            fit.log_marginal(regression.log_det, regression.count, power) + nodes.log_weight
             for fit in (level, floored)
         )
         return {

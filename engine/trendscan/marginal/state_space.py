@@ -55,6 +55,9 @@ class StateSpace(Noise):
     def whitening(self, lags: Array) -> Whitening:
         return Kalman(self, lags)
 
+    def whitening_with(self, lags: Array, added: Array) -> Whitening:
+        return Kalman(self, lags, added)
+
     def floats(self, length: int) -> int:
         return 8 * length
 
@@ -67,13 +70,14 @@ class Gains(NamedTuple):
     precision: Array
 
 
-def _filtered(noise: StateSpace, lags: Array) -> tuple[Gains, Matrix]:
+def _filtered(noise: StateSpace, lags: Array, errors: Array | None) -> tuple[Gains, Matrix]:
     """For `lags` [time, column, 1]: the gains, and the state's covariance after each time."""
     move, added = noise.transition(lags)
-    white = noise.white_share()
+    share = noise.white_share()
 
-    def update(covariance: Matrix, now: tuple[Matrix, Matrix]) -> tuple[Matrix, tuple]:
+    def update(covariance: Matrix, now: tuple) -> tuple[Matrix, tuple]:
         ahead = moved(now[0], covariance, now[1])
+        white = share if now[2] is None else share + now[2]
         precision = 1 / (ahead[0][0] + white)
         gain = [entry * precision for entry in ahead[0]]
         # The first row is a product, where a difference would cancel.
@@ -87,15 +91,17 @@ def _filtered(noise: StateSpace, lags: Array) -> tuple[Gains, Matrix]:
         return after, (gain, precision, after)
 
     start = jax.tree.map(lambda a: jnp.zeros_like(a[0]), added)
-    gain, precision, covariance = jax.lax.scan(update, start, (move, added))[1]
+    gain, precision, covariance = jax.lax.scan(update, start, (move, added, errors))[1]
     return Gains(move, gain, precision), covariance
 
 
 class Kalman(Whitening):
-    def __init__(self, noise: StateSpace, lags: Array) -> None:
+    def __init__(self, noise: StateSpace, lags: Array, errors: Array | None = None) -> None:
+        """`errors` are variances [time, node] that are added to the values."""
         super().__init__(lags)
         self.noise, self.last = noise, self.real.sum() - 1
-        self.gains, self.covariance = _filtered(noise, lags[:, None, None])
+        self.errors = None if errors is None else errors[:, None]
+        self.gains, self.covariance = _filtered(noise, lags[:, None, None], self.errors)
         self.log_variances = -jnp.log(self.gains.precision[:, 0])
 
     def _zeros(self, x: Array) -> Vector:
@@ -161,7 +167,9 @@ class Kalman(Whitening):
         place = jnp.arange(len(self.lags))
         mirrored = self.lags.take(self.last + 1 - place, mode="clip") * (self.lags > 0)
         lags = jnp.stack([mirrored, self.lags], 1)[..., None]
-        (move, gain, precision), _ = _filtered(self.noise, lags)
+        if (errors := self.errors) is not None:
+            errors = jnp.concatenate([errors.take(self.last - place, 0, mode="clip"), errors], 1)
+        (move, gain, precision), _ = _filtered(self.noise, lags, errors)
 
         def backwards(form: tuple, now: tuple) -> tuple[tuple, tuple[Array, Array]]:
             """`form` holds the next time's terms, in pairs of state (m), value (v), slope (s)."""

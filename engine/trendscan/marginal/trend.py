@@ -1,7 +1,7 @@
 """What the kernels know of a trend model."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -92,14 +92,15 @@ class TrendModel(Spec, ABC):
         return (self.column_count() + 1) * length ** (self.CHANGES + 1)
 
     def admits(
-        self, changes: tuple[Array, ...], count: Numbers, min_segment: Numbers | int
-    ) -> Array:
+        self, changes: tuple[Numbers, ...], count: Numbers, min_segment: Numbers | int
+    ) -> Any:
         """Whether these change points leave every segment long enough."""
+        xp = count.__array_namespace__()
         starts, stops = [0 * count, *changes], [*(place + self.SHARED for place in changes), count]
-        lengths = jnp.broadcast_arrays(*(b - a for a, b in zip(starts, stops, strict=True)))
-        room = jnp.minimum(jnp.maximum(5, -(-count // 10)), count // (self.CHANGES + 1))
-        least = jnp.where(min_segment == AUTO, jnp.maximum(room, MIN_SEGMENT), min_segment)
-        return jnp.stack(lengths).min(0) >= least if changes else jnp.ones(1, bool)
+        lengths = xp.broadcast_arrays(*(b - a for a, b in zip(starts, stops, strict=True)))
+        room = xp.minimum(xp.maximum(5, -(-count // 10)), count // (self.CHANGES + 1))
+        least = xp.where(min_segment == AUTO, xp.maximum(room, MIN_SEGMENT), min_segment)
+        return xp.stack(lengths).min(0) >= least if changes else xp.ones(1, bool)
 
     def candidates(self, regression: Regression, min_segment: Numbers | int) -> Candidates:
         """By the general route. A model may bring a quicker one."""

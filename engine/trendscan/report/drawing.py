@@ -64,7 +64,7 @@ def draw_data(axes: Axes, y: xr.DataArray, **options: Any) -> None:
         beside = np.pad(np.isnan(values), ((1, 1), (0, 0)), constant_values=True)
         alone = np.where(beside[:-2] & beside[2:], values, np.nan)
         style |= {"markersize": 3, "linestyle": ""}
-        axes.plot(y.time, alone, **(style | options))
+        axes.plot(y.time, alone, **(style | options | {"label": None}))
 
 
 def coordinate(axes: Axes, side: str, labels: xr.DataArray, fewest: int = 2) -> np.ndarray:
@@ -150,3 +150,15 @@ def draw_sweep(
 def needs(result: xr.Dataset, name: str, extra: str) -> None:
     if name not in result:
         raise InputError(f"this figure needs more; run the analysis again with extras={extra!r}.")
+
+
+def mark_outliers(axes: Axes, result: xr.Dataset) -> None:
+    """A far one is drawn just beyond the rest, which it would otherwise flatten."""
+    (low, high), count = axes.get_ylim(), int(result.set_aside)
+    times, values = result.set_aside_time.values[:count], result.set_aside_value.values[:count]
+    heights = values.clip(low - (high - low) / 8, high + (high - low) / 8)
+    axes.plot(times, heights, "x", color=COLOURS[1], label="set aside")
+    for time, value, height in zip(times, values, heights, strict=True):
+        if value != height:
+            words = f"{figure(value, 5)}, off the scale"
+            axes.annotate(words, (time, height), (6, 0), textcoords="offset points", va="center")

@@ -13,10 +13,14 @@ from matplotlib.figure import Figure
 from trendscan.atomic import PathLike, replacing
 from trendscan.errors import InputError
 from trendscan.report import fit_figures, sweep_figures, track_figure, upticks_figures
+from trendscan.report.adjustments import at_likeliest_lag
 from trendscan.report.drawing import COLOURS, STYLE, canvas, draw_data, text, value_label
+from trendscan.report.pool_figure import pool_figure
+from trendscan.report.segments_figure import segments_figure
 from trendscan.report.wording import analysed, settings_of, spaced, when
 from trendscan.series.batch import Batch
 from trendscan.spec import choice
+from trendscan.study.ensemble import mean_of_members
 
 FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff", ".eps")
 MAX_FRAMES = 240
@@ -24,6 +28,8 @@ FIGURES: dict[str, Callable[[xr.Dataset, xr.DataArray | None], Figure]] = {
     "analyse": fit_figures.fit_figure,
     "compare": fit_figures.fit_figure,
     "forecast": fit_figures.fit_figure,
+    "segments": segments_figure,
+    "pool": pool_figure,
     "upticks": upticks_figures.upticks_figure,
     "track": track_figure.track_figure,
     "sensitivity": sweep_figures.sensitivity_figure,
@@ -40,6 +46,8 @@ def _as_analysed(result: xr.Dataset, y: Any) -> xr.DataArray | None:
     if y is None:
         return None
     batch = Batch(y, settings_of(result).get("frequency"))
+    if dim := settings_of(result).get("ensemble"):
+        batch = mean_of_members(batch, dim)
     return xr.DataArray(batch.values()[0], {"time": batch.time}) if batch.axis.size == 1 else None
 
 
@@ -62,6 +70,7 @@ def plot(result: xr.Dataset, y: Any = None) -> Figure:
     """
     kind = choice("the result's analysis", getattr(result, "attrs", {}).get("analysis"), FIGURES)
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+        result = at_likeliest_lag(result)
         empty = "status" in result and not analysed(result).any()
         drawn = _blank() if empty else FIGURES[kind](result, _as_analysed(result, y))
         if title := result.attrs.get("title"):

@@ -14,6 +14,7 @@ from trendscan.report.drawing import (
     draw_data,
     draw_map,
     draw_sweep,
+    mark_outliers,
     needs,
     text,
     value_label,
@@ -39,22 +40,10 @@ def _band(axes: Axes, result: xr.Dataset, name: str, label: str, times: int = 1)
     axes.plot(result.time, result[name], color=COLOURS[0], label=label)
 
 
-def _mark_outliers(axes: Axes, result: xr.Dataset) -> None:
-    """A far one is drawn just beyond the rest, which it would otherwise flatten."""
-    (low, high), count = axes.get_ylim(), int(result.set_aside)
-    times, values = result.set_aside_time.values[:count], result.set_aside_value.values[:count]
-    heights = values.clip(low - (high - low) / 8, high + (high - low) / 8)
-    axes.plot(times, heights, "x", color=COLOURS[1], label="set aside")
-    for time, value, height in zip(times, values, heights, strict=True):
-        if value != height:
-            words = f"{figure(value, 5)}, off the scale"
-            axes.annotate(words, (time, height), (6, 0), textcoords="offset points", va="center")
-
-
 def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
     """The data with the curve or the forecast; then the rate and the change point, if found."""
     result = result.squeeze(
-        [dim for dim, size in result.sizes.items() if size == 1 and dim != "time"]
+        [dim for dim, size in result.sizes.items() if size == 1 and "time" not in str(dim)]
     )
     if result.probability.ndim > 1:
         return many_figure(result) if "verdict" in result else _probability_figure(result)
@@ -67,8 +56,17 @@ def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
     )
     curve = "forecast" if "forecast" in result else "fit"
     needs(result, curve, "fit")
+    label = None
+    if "adjusted" in result:
+        adjusted = result.adjusted.rename({result.adjusted.dims[0]: "time"})
+        if y is not None:
+            observed = y.sel(time=slice(adjusted.time[0], adjusted.time[-1]))
+            draw_data(axes["data"], observed, color=COLOURS[4], alpha=0.6, label="as observed")
+        y, label = adjusted, "with the covariates at their mean"
     if y is not None:
-        draw_data(axes["data"], y.where(~y.time.isin(result.get("set_aside_time", []))))
+        draw_data(
+            axes["data"], y.where(~y.time.isin(result.get("set_aside_time", []))), label=label
+        )
     _band(
         axes["data"],
         result,
@@ -76,7 +74,7 @@ def fit_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         f"model-averaged {curve}, with {100 * settings_of(result)['level']:g}% band",
     )
     if result.get("set_aside", 0) > 0:
-        _mark_outliers(axes["data"], result)
+        mark_outliers(axes["data"], result)
     axes["data"].set(ylabel=value_label(result))
     axes["data"].legend()
     if "rate" in axes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from trendscan.analyses.check_fit import CHANGES_ALARM
 from trendscan.analyses.verdicts import CONVINCING, side
 from trendscan.report.wording import factor, headline_rate, per_decade, tenfold
 
@@ -14,7 +15,7 @@ def headline(result: xr.Dataset, row: dict[str, Any], level: str) -> str:
     log_factor, lower, upper = row["log_trend_factor"], row[f"{name}_lower"], row[f"{name}_upper"]
     first = (
         f"The {words} is {tenfold(row[name])} {units} ({level} interval {tenfold(lower)} to "
-        f"{tenfold(upper)}): {_evidence(log_factor)}{_doubt(row)}."
+        f"{tenfold(upper)}): {evidence_words(log_factor)}{_doubt(row)}."
     )
     excludes_zero, more = lower > 0 or upper < 0, []
     if name == "trend" and row["verdict"] == "no trend":
@@ -34,12 +35,20 @@ def headline(result: xr.Dataset, row: dict[str, Any], level: str) -> str:
             "The interval includes 0: the evidence is for a change, and not for a steady rise or "
             "fall."
         )
+    if has_more_changes(row):
+        more.append("One change is not enough to describe this record, so treat that with care.")
     if row.get("kept_verdict", row["verdict"]) != row["verdict"]:
         more.append(f"With the outliers kept, the verdict would be '{row['kept_verdict']}'.")
     return " ".join([first, *more])
 
 
-def _evidence(log_factor: float) -> str:
+def has_more_changes(row: dict[str, Any]) -> bool:
+    """Unless an outlier or a cycle explains the misfit better."""
+    others = min(row["outlier_p_value"], row["cycle_p_value"])
+    return row.get("changes_p_value", 1) < min(CHANGES_ALARM, others) and row["status"] == "ok"
+
+
+def evidence_words(log_factor: float) -> str:
     size = abs(log_factor)
     if size <= CONVINCING:
         return f"the evidence is inconclusive, with a Bayes factor of {factor(log_factor)}"

@@ -71,6 +71,12 @@ def _answers(result: xr.Dataset, target: str) -> list[Table]:
         }
         tables.append(row_table(f"Years needed for {target}", columns, 60))
     for name in map(str, result.data_vars):
+        if name == "stations_needed":
+            columns = {
+                "stations": _with_error(_thinned(result, name), name, f"{name}_error", figure)
+            }
+            tables.append(row_table(f"Stations needed for {target}", columns, 60))
+            tables[-1].note = "Interpolated between the swept values; --output saves every length."
         if name.startswith("detectable_") and not name.endswith("_error"):
             columns = {"size": _with_error(_thinned(result, name), name, f"{name}_error", figure)}
             words = re.sub(r" (.+) (rising|falling)$", r" \2 \1", spoken(name))

@@ -5,11 +5,14 @@ from collections.abc import Callable
 import xarray as xr
 
 from trendscan.errors import InputError
+from trendscan.report.adjustments import add_adjustments, at_likeliest_lag
 from trendscan.report.benchmarks import summarise_bench, summarise_comparison
 from trendscan.report.evidence_summaries import summarise_evidence, summarise_track
 from trendscan.report.forecast_summary import summarise_forecast
+from trendscan.report.pool_summary import summarise_pool
 from trendscan.report.power_summary import summarise_power
 from trendscan.report.prior_summaries import summarise_sensitivity, summarise_upticks
+from trendscan.report.segments_summary import summarise_segments
 from trendscan.report.verdict import summarise_analyse
 from trendscan.report.wording import (
     Summary,
@@ -25,7 +28,10 @@ def summarise(result: xr.Dataset) -> Summary:
     """The verdict, findings, tables and methods of any result."""
     if not isinstance(result, xr.Dataset) or "analysis" not in result.attrs:
         raise InputError("result must be a Dataset that a trendscan analysis returned.")
-    summary = SUMMARIES.get(result.attrs["analysis"], _plain)(result)
+    worded = SUMMARIES.get(result.attrs["analysis"])
+    summary = worded(at_likeliest_lag(result)) if worded else _plain(result)
+    if worded:
+        add_adjustments(summary, result)
     summary.title = result.attrs.get("title") or summary.title
     return summary
 
@@ -46,7 +52,7 @@ def _plain(result: xr.Dataset) -> Summary:
     given = ", ".join(
         f"{key} {spec_text(value)}"
         for key, value in settings.items()
-        if value not in (None, [], name)
+        if value not in (None, [], name) and (key not in ("lag", "ensemble") or value)
     )
     return Summary(
         f"Results of {name}", "", [], tables, f"trendscan's {name} analysis was run with {given}."
@@ -56,6 +62,8 @@ def _plain(result: xr.Dataset) -> Summary:
 SUMMARIES: dict[str, Callable[[xr.Dataset], Summary]] = {
     "analyse": summarise_analyse,
     "forecast": summarise_forecast,
+    "segments": summarise_segments,
+    "pool": summarise_pool,
     "upticks": summarise_upticks,
     "sensitivity": summarise_sensitivity,
     "evidence": summarise_evidence,

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from trendscan.models.trends import MODELS
-from trendscan.report.headline import headline
+from trendscan.report.headline import has_more_changes, headline
 from trendscan.report.methods import comparison_methods
+from trendscan.report.pool_summary import regional_sentence
 from trendscan.report.wording import (
     Summary,
     Table,
@@ -140,6 +141,11 @@ def _fit(row: dict[str, Any]) -> str:
         return "A model fits exactly, so the Bayes factors are limited only by rounding."
     if row["fits"]:
         return f"Check of fit: no {'further ' * bool(row.get('set_aside'))}outlier or cycle."
+    if has_more_changes(row):
+        return (
+            f"Check of fit: the record has more changes than any of the models allows "
+            f"({_p(row['changes_p_value'])}). `trendscan segments` finds them."
+        )
     outlier = row["outlier_p_value"] < row["cycle_p_value"]
     cause = (
         f"the value at {when(row['outlier_time'])} is an outlier"
@@ -180,6 +186,13 @@ def _many(result: xr.Dataset) -> Summary:
             f"{tally(falling, 'falls', 'fall')}. The expected share of false discoveries "
             f"among them is {percent(result.false_discovery_share)}.",
         ]
+    if "field_p_value" in result and analysed > 1 and result.field_p_value.notnull():
+        chance = result.field_p_value.item()
+        findings.append(
+            f"Taken together, and allowing for their correlation, the series' linear trends are "
+            f"{'more than' if chance < 0.05 else 'no more than'} chance would give (field "
+            f"significance {_p(max(chance, 1e-4)).replace('= 0.0001', '< 0.0001')})."
+        )
     if analysed:
         findings.append(
             "Mann-Kendall, which ignores autocorrelation, flags "
@@ -227,7 +240,7 @@ def _many(result: xr.Dataset) -> Summary:
         f"BF is the Bayes factor for a trend. The {rate_words} and its interval are in "
         f"{per_decade(result)}. "
         + "(?) The verdict depends on the prior. " * bool((flagged & ~result.verdict_holds).any())
-        + "(!) An outlier, a cycle or an exact fit: look at that series alone. "
+        + "(!) An outlier, a cycle, several changes or an exact fit: look at that series alone. "
         * bool(doubtful.any())
         + table.note
     )
@@ -245,4 +258,10 @@ def _many(result: xr.Dataset) -> Summary:
         if analysed
         else "No series could be analysed."
     )
+    if "regional_trend" in result:
+        findings.insert(0, first)
+        pooled = result.regional_series.item()
+        which = "Taken as one network" if pooled == analysed else f"From a random {pooled:,} series"
+        first = f"{which}, the {regional_sentence(result, 'regional_')}"
+        methods += " The regional answer is that of the hierarchical model in `pool`."
     return Summary("Which series have a trend?", first, findings, [table], methods)

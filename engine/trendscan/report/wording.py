@@ -215,7 +215,11 @@ def set_aside_values(result: xr.Dataset) -> str:
 
 def reading(result: xr.Dataset) -> str:
     """What was read, and how it was changed."""
-    parts = [result.attrs[key] for key in ("reading", "frequency") if key in result.attrs]
+    parts = [
+        result.attrs[key]
+        for key in ("reading", "frequency", "covariate_reading", "coverage")
+        if key in result.attrs
+    ]
     return f"Read {result.attrs.get('source', 'the data')}: {'; '.join(parts)}." if parts else ""
 
 
@@ -247,7 +251,9 @@ def two_places(value: Any) -> str:
 
 
 def analysed(result: xr.Dataset) -> xr.DataArray:
-    return ~result.status.isin(["empty", "too short", "constant", "noise undefined"])
+    return ~result.status.isin(
+        ["empty", "too short", "constant", "noise undefined", "covariates collinear"]
+    )
 
 
 def with_status(columns: dict, result: xr.Dataset) -> dict:

@@ -40,3 +40,6 @@ FULL_MATRIX_COLUMNS = 8  # that must share a whole matrix, for it to beat a band
 # Power.
 SETTINGS_PER_TILE = 32  # enough to share the cost of drawing the shocks
 WORTH_A_SPAN = 1.5e7  # padded values that take as long as one compilation
+
+# Segments.
+SURVEY_LANES, SEGMENT_LANES = 16, 4  # of a short record, in a tile that stays in a core's cache

@@ -80,6 +80,26 @@ class Curve(Process):
         return _rounded(curve[:, None] + setting["sd"] * noise, setting.get("rounding"))
 
 
+class RegionalMean(Process):
+    """A curve that stations share, plus the mean of their own AR(1) noises and slopes."""
+
+    shared: Curve
+
+    def shocks(self, key: Array, length: int) -> Array:
+        return jax.random.normal(key, (length, 3))
+
+    def series(self, shocks: Array, setting: Setting) -> Array:
+        shared = self.shared.series(
+            shocks[:, 0], setting | {"sd": setting["shared_sd"], "level": 0 * setting["slope"]}
+        )
+        rho = setting["station_rho"]
+        own = setting["station_sd"] * autoregressive(
+            jnp.sqrt(1 - rho**2) * shocks[:, 1], shocks[0, 1], rho
+        )
+        own += setting["slope_sd"] * shocks[0, 2] * self.shared.time[:, None]
+        return shared + own / jnp.sqrt(setting["stations"])
+
+
 class Walk(Process):
     """Starts at 0, then rises by 1 with chance `p` and otherwise falls by 1."""
 
@@ -97,6 +117,7 @@ class Resampling(Process):
 
     time: Numbers  # less its mean
     curve: Numbers
+    spreads: Numbers
     residuals: Numbers
     lost: Numbers  # [fitted column, residual]
     innovations: Numbers
@@ -125,7 +146,7 @@ class Resampling(Process):
             for weight, column in zip(weights, self.lost, strict=True):
                 noise += math.sqrt(12) * (weight - 0.5) * column[source]  # of variance 1
         curve = setting["level"] + setting["kept"] * self.curve + setting["slope"] * self.time
-        return _rounded(curve[:, None] + noise, self.rounding)
+        return _rounded(curve[:, None] + self.spreads[:, None] * noise, self.rounding)
 
 
 def draw(

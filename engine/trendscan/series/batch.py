@@ -31,6 +31,8 @@ class Batch:
         times: The time axis.
         time_attrs: Those of calendar years, if that is what the times are.
         attrs: What a result records about its data.
+        given_time: The times as they came, before any sorting or averaging.
+        errors: Any stated standard errors, shaped like the values, or [time] if they are shared.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Batch:
             if self.has_time
             else (clock[0] + clock[1] * np.arange(length), {})
         )
+        self.given_time, self.errors = time, np.zeros(0)
         self._order = None if (time[1:] > time[:-1]).all() else _sorting(time, name)
         time = time if self._order is None else time[self._order]
         self.times = TimeAxis(time, bool(self.time_attrs))
@@ -97,12 +100,27 @@ class Batch:
         """The series in a window along one dimension."""
         part, position = copy.copy(self), self.axis.dims.index(dim)
         part._data = self._data[(slice(None),) * position + (window,)]
+        if self.errors.ndim > 1:
+            part.errors = self.errors[(slice(None),) * position + (window,)]
         coords = {
             name: xr.as_variable(labels).isel({dim: window}, missing_dims="ignore")
             for name, labels in self.axis.coords.items()
         }
         part.axis = Axis(self.axis.dims, part._data.shape[:-1], coords)
         return part
+
+    def at_times(self, kept: np.ndarray) -> "Batch":
+        """Without the times at which `kept` is False."""
+        part = copy.copy(self)
+        part._order = np.flatnonzero(kept) if self._order is None else self._order[kept]
+        part.times = TimeAxis(self.time[kept], self.times.is_calendar)
+        return part
+
+    def with_values(self, values: np.ndarray, axis: Axis) -> "Batch":
+        """Other series on the same times."""
+        other = copy.copy(self)
+        other._data, other._order, other.axis = values.reshape(*axis.shape, -1), None, axis
+        return other
 
     def raw_blocks(self, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield positions along the flattened axis and their values as given, `rows` at a time."""

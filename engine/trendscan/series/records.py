@@ -11,20 +11,27 @@ from trendscan.errors import InputError
 from trendscan.marginal import noise
 from trendscan.marginal.noise import Nodes, Noise
 from trendscan.marginal.record import Record, centred
+from trendscan.marginal.stated_errors import log_ratios
 from trendscan.runtime import tuning
 from trendscan.runtime.job import Along, Arrays, Positions, assembled, pad, padded_length
-from trendscan.series.time_axis import median_gaps
+from trendscan.series.time_axis import TimeAxis, median_gaps
 
 
 class Layout(NamedTuple):
     """What a program needs to know of some records: `counts` has one entry if they share times.
 
     Records that do not share a rule for the noise's nodes have a `spacing` each.
+
+    Attributes:
+        extra_count: What a record's `effective_count` has beyond its count.
+        log_ratios: Those that its stated errors' variance may have to the noise's.
     """
 
     counts: np.ndarray
     length: int
     spacing: Any
+    extra_count: int = 0
+    log_ratios: np.ndarray | None = None
 
     @property
     def node_count(self) -> int:
@@ -132,12 +139,30 @@ def _compact(
 
 
 def records_of(
-    time: np.ndarray, values: np.ndarray, mixed: bool = False
+    times: TimeAxis, values: np.ndarray, mixed: bool = False
 ) -> Iterator[tuple[Positions, Records]]:
     """Yield some rows, and their records. A series gets the same nodes as it would alone.
 
     Where `mixed` rules are allowed, a modest batch is kept together, which spares compilations.
     """
+    for rows, (record, columns, layout) in _sorted(times.values, values, mixed):
+        if times.covariates is not None:
+            record = record._replace(covariates=times.covariates[columns])
+        if times.errors is not None:
+            seen = columns[0, : layout.counts[0]]
+            if (stated := times.errors[seen]).any():
+                typical = np.median(stated[stated > 0], keepdims=True)
+                record = record._replace(
+                    errors=times.errors[columns] / typical, typical_error=typical
+                )
+                layout = layout._replace(log_ratios=log_ratios(values[0, seen], typical[0]))
+        extra_count = int(record.effective_count[0] - record.count[0])
+        yield rows, Records(record, columns, layout._replace(extra_count=extra_count))
+
+
+def _sorted(
+    time: np.ndarray, values: np.ndarray, mixed: bool
+) -> Iterator[tuple[Positions, Records]]:
     seen = ~np.isnan(values)
     if (seen == seen[0]).all():
         length = padded_length(int(seen[0].sum()), len(values))
@@ -150,7 +175,7 @@ def records_of(
     if complete.sum() >= tuning.MANY_SERIES:
         for subset in map(np.flatnonzero, (complete, ~complete)):
             yield from (
-                (subset[rows], found) for rows, found in records_of(time, values[subset], mixed)
+                (subset[rows], found) for rows, found in _sorted(time, values[subset], mixed)
             )
         return
     widest = padded_length(int(counts.max()), len(values))
@@ -163,13 +188,15 @@ def records_of(
         # Keeping the longest length spares compilations, unless it would waste most of the work.
         longest = int(counts[rows].max())
         length = widest if 4 * longest > widest or modest else padded_length(longest)
-        record = Record(*(a[rows, :length] if a.ndim == 2 else a[rows] for a in whole))
+        record = Record(
+            *(a[rows, :length] if a.ndim == 2 else a[rows] for a in jax.tree.leaves(whole))
+        )
         layout = Layout(counts[rows], length, spacings[rows] if rule < 0 else int(rule % 3))
         yield rows, Records(record, columns[rows, :length], layout)
 
 
 def over_records(
-    time: np.ndarray, values: np.ndarray, compute: Callable[[Records], Arrays], mixed: bool = False
+    times: TimeAxis, values: np.ndarray, compute: Callable[[Records], Arrays], mixed: bool = False
 ) -> Arrays:
-    computed = [(rows, compute(records)) for rows, records in records_of(time, values, mixed)]
+    computed = [(rows, compute(records)) for rows, records in records_of(times, values, mixed)]
     return assembled(computed, len(values))

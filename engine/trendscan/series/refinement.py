@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from trendscan.marginal.noise import NEGLIGIBLE, Nodes, Noise, node_count, unit_nodes
+from trendscan.marginal.stated_errors import with_errors
 from trendscan.runtime.tuning import WHOLE_RULE_LENGTH
 from trendscan.series.records import Layout
 
@@ -35,7 +36,7 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
     `terms_at` gives the log terms [series, sum, node] of each sum that is wanted.
     """
     if not is_refined(layout, noise):
-        return layout.rule(noise)
+        return with_errors(layout.rule(noise), layout.log_ratios)
 
     def nodes_in(cells: np.ndarray) -> Nodes:
         """Cells are [series, cell, (start, width), direction]."""
@@ -49,8 +50,10 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
         )
 
     def terms_in(cells: np.ndarray) -> np.ndarray:
-        terms = terms_at(nodes_in(cells))[..., : 9 * cells.shape[1]].astype(float)
-        return np.nan_to_num(terms, nan=NEGLIGIBLE).reshape(*terms.shape[:2], -1, 3, 3)
+        ratios = 1 if layout.log_ratios is None else len(layout.log_ratios)
+        terms = terms_at(with_errors(nodes_in(cells), layout.log_ratios)).astype(float)
+        terms = np.nan_to_num(terms[..., : 9 * cells.shape[1] * ratios], nan=NEGLIGIBLE)
+        return np.logaddexp.reduce(terms.reshape(*terms.shape[:2], -1, 3, 3, ratios), -1)
 
     cells, shares = _refined(terms_in, noise.square_rows())
     counts = (shares > CELL_SHARE).sum(1, keepdims=True)
@@ -58,7 +61,8 @@ def relevant_nodes(layout: Layout, noise: Noise, terms_at: Callable[[Nodes], np.
     kept = np.argsort(-shares, 1, kind="stable").take(np.arange(width), 1, mode="clip")
     nodes = nodes_in(np.take_along_axis(cells, kept[..., None, None], 1))
     padding = np.arange(nodes.log_weight.shape[-1]) >= 9 * counts
-    return nodes._replace(log_weight=np.where(padding[:, None], NEGLIGIBLE, nodes.log_weight))
+    nodes = nodes._replace(log_weight=np.where(padding[:, None], NEGLIGIBLE, nodes.log_weight))
+    return with_errors(nodes, layout.log_ratios)
 
 
 def _refined(

@@ -13,6 +13,9 @@ class Status(IntEnum):
     TOO_SHORT = 4
     CONSTANT = 5
     NOISE_UNDEFINED = 6
+    COLLINEAR = 7
+    TOO_MANY_CHANGES = 8
+    LEFT_OUT = 9
 
 
 STATUS_TEXT = np.array(
@@ -24,10 +27,17 @@ STATUS_TEXT = np.array(
         "too short",
         "constant",
         "noise undefined",
+        "covariates collinear",
+        "too many changes",
+        "no weight or property",
     ]
 )
 UNDEFINED_NOISE = (
     "noise gives no valid correlations at y's times; give another noise, or evenly spaced times."
+)
+COLLINEAR = (
+    "at y's times a covariate is constant, a straight line or a sum of the others, so its effect "
+    "cannot be told from theirs or from a trend; leave it out."
 )
 
 
@@ -59,5 +69,6 @@ def refusal(status: int, shortest: int) -> str | None:
         Status.TOO_SHORT: f"y is too short; this analysis needs {shortest} usable values or more.",
         Status.CONSTANT: "y is constant: every value is the same; give a series that varies.",
         Status.NOISE_UNDEFINED: UNDEFINED_NOISE,
+        Status.COLLINEAR: COLLINEAR,
     }
     return reasons.get(status)

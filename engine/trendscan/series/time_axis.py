@@ -18,13 +18,24 @@ def median_gaps(gaps: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class TimeAxis:
-    """Increasing times, in years if they were given as dates."""
+    """Increasing times, in years if they were given as dates, and what else is known at each.
+
+    Attributes:
+        covariates: [time, covariate].
+        errors: The stated standard errors of the one series that is analysed on this axis.
+    """
 
     values: np.ndarray
     is_calendar: bool = False
+    covariates: np.ndarray | None = None
+    errors: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def covariate_count(self) -> int:
+        return 0 if self.covariates is None else self.covariates.shape[1]
 
     @cached_property
     def step(self) -> float:

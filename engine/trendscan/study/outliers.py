@@ -10,6 +10,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import Runtime
 from trendscan.series.records import Records, over_records
+from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import choice
 from trendscan.study.plan import Plan
 from trendscan.sweeps import Axis
@@ -37,13 +38,14 @@ def nothing_aside(rows: int) -> Arrays:
 
 
 def screened(
-    time: np.ndarray, values: np.ndarray, shortest: int, runtime: Runtime
+    times: TimeAxis, values: np.ndarray, shortest: int, runtime: Runtime
 ) -> tuple[np.ndarray, Arrays]:
     """The rows with gaps in place of their outliers, and `OUTPUTS`."""
+    time = times.values
 
     def on_records(records: Records) -> Arrays:
-        counts, length, _ = records.layout
-        bars = Along("series", outliers.bars(counts, shortest), shared=True)
+        counts, length = records.layout.counts - times.covariate_count, records.layout.length
+        bars = Along("series", outliers.bars(counts, shortest - times.covariate_count), shared=True)
         inputs = {"record": records.input, "bars": bars, "noise": SCREENING_NOISE}
         job = Job(
             outliers.gross_outliers,
@@ -59,7 +61,7 @@ def screened(
             )
         }
 
-    columns = np.sort(over_records(time, values, on_records, mixed=True)["columns"], 1)
+    columns = np.sort(over_records(times, values, on_records, mixed=True)["columns"], 1)
     columns[:, 1:][np.diff(columns) == 0] = len(time)  # a value that was found twice
     columns.sort(1)
     rows, slots = np.nonzero(columns < len(time))
@@ -73,12 +75,12 @@ def screened(
     return values, found
 
 
-def with_screening(plan: Plan, rule: str, time: np.ndarray, runtime: Runtime) -> Plan:
+def with_screening(plan: Plan, rule: str, times: TimeAxis, runtime: Runtime) -> Plan:
     if not sets_aside(rule):
         return plan
 
     def compute(values: np.ndarray) -> Arrays:
-        values, found = screened(time, values, plan.shortest, runtime)
+        values, found = screened(times, values, plan.shortest, runtime)
         return plan.compute(values) | found
 
     return replace(

@@ -132,11 +132,11 @@ def over_suited_records(
     """`over_records`, in the noise that suits each row's own sampling."""
     fine = times.within_years(values)
     if not fine.any():
-        return over_records(times.values, values, partial(compute, noise), mixed)
+        return over_records(times, values, partial(compute, noise), mixed)
     # Mixed rules would keep a fine record from finding its own nodes.
     kinds = ((fine, noise.within_years(), False), (~fine, noise, mixed))
     found = [
-        (np.flatnonzero(rows), over_records(times.values, values[rows], partial(compute, own), mix))
+        (np.flatnonzero(rows), over_records(times, values[rows], partial(compute, own), mix))
         for rows, own, mix in kinds
         if rows.any()
     ]

@@ -55,6 +55,7 @@ class Plan:
         must_vary: Whether a constant series has no answer.
         dtypes: Of the outputs that do not follow `precision`.
         with_rows: Whether `compute` also takes the rows' positions in the batch.
+        check: Gives the status of rows that are otherwise usable.
     """
 
     outputs: dict[str, tuple[Axis, ...]]
@@ -63,6 +64,10 @@ class Plan:
     must_vary: bool = True
     dtypes: dict[str, type] = field(default_factory=dict)
     with_rows: bool = False
+    check: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def computed(self, values: np.ndarray, rows: np.ndarray) -> Arrays:
+        return self.compute(values, rows) if self.with_rows else self.compute(values)
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -85,13 +90,15 @@ class Plan:
         Threads may fill one `arrays` at once, at different positions.
         """
         status = screen(values, self.shortest, self.must_vary)
+        if self.check:
+            status[status == Status.OK] = self.check(values[status == Status.OK])
         usable = status == Status.OK
         if not usable.all():
             for array in arrays.values():
                 array[positions[~usable]] = np.nan if array.dtype.kind == "f" else 0
             values = values[usable]
         if len(kept := positions[usable]):
-            found = self.compute(values, kept) if self.with_rows else self.compute(values)
+            found = self.computed(values, kept)
             status[usable] = found.get("status", Status.OK)
 
             def write(name: str) -> None:

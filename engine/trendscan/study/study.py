@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,8 @@ from trendscan.runtime.tuning import BLOCK_FLOATS, BLOCK_RESULT_FLOATS
 from trendscan.series.batch import Batch
 from trendscan.series.status import STATUS_TEXT, refusal
 from trendscan.spec import Spec, choice
+from trendscan.study.adjustments import ADJUSTMENTS, Adjustments, Planner
+from trendscan.study.ensemble import ensemble_dim, mean_of_members, merged
 from trendscan.study.plan import Plan
 from trendscan.study.variables import attrs_of
 from trendscan.sweeps import Axis, cross
@@ -28,6 +30,7 @@ WAYS_OUT = (
     "ask for fewer extras, sweep fewer settings, analyse the series in parts, or use "
     "ts.sensitivity or ts.power, which keep only summaries over replicates."
 )
+OF_THE_DATA = ("frequency", "ensemble", *ADJUSTMENTS)  # the settings that no analysis sees
 
 
 class Study:
@@ -40,10 +43,12 @@ class Study:
         options: RunOptions,
         batch: Batch | None = None,
         seed: int | None = None,
+        adjustments: Adjustments | None = None,
     ) -> None:
         for name in options:
             choice(f"an argument of {analysis}", name, [*settings, *RunOptions.__annotations__])
-        self.batch = batch
+        self.batch, self.adjustments = batch, adjustments
+        self.ensemble = settings.get("ensemble", False)
         described = json.dumps(_text_keys({"analysis": analysis, **settings}), default=describe)
         chosen: dict[str, Any] = dict(options)
         if (folder := chosen.get("checkpoint")) is not None:
@@ -66,9 +71,33 @@ class Study:
             **(batch.attrs if batch else {}),
         }
 
-    def run(self, plan: Plan) -> xr.Dataset:
-        """Apply `plan` to the batch, a block of series at a time."""
-        batch, dtype = self.batch, self.runtime.dtype
+    @classmethod
+    def of(cls, analysis: str, y: Any, settings: dict[str, Any], options: RunOptions) -> "Study":
+        """Of `y`, under any settings that are `OF_THE_DATA`."""
+        batch = Batch(y, settings["frequency"])
+        if "covariates" not in settings:
+            return cls(analysis, settings, options, batch)
+        adjustments = Adjustments(batch, *(settings[name] for name in ADJUSTMENTS))
+        stated = adjustments.settings | {"ensemble": ensemble_dim(batch, settings["ensemble"])}
+        return cls(analysis, settings | stated, options, adjustments.batch, None, adjustments)
+
+    def over_ensemble(self, run: Callable[[Batch], xr.Dataset], level: Any) -> xr.Dataset:
+        """`run` of the batch, with one answer for the members of any ensemble."""
+        assert self.batch is not None
+        if not self.ensemble:
+            return run(self.batch)
+        of_mean = run(mean_of_members(self.batch, self.ensemble))
+        return merged(of_mean, run(self.batch), self.ensemble, level)
+
+    def run_adjusted(self, planner: Planner, batch: Batch, settings: dict[str, Any]) -> xr.Dataset:
+        """`run` of a plan that is made for each lag of any covariates, and for any errors."""
+        if self.adjustments is None:
+            return self.run(planner(batch.times), batch)
+        return self.run(self.adjustments.plan(planner, batch, self.runtime, settings), batch)
+
+    def run(self, plan: Plan, batch: Batch | None = None) -> xr.Dataset:
+        """Apply `plan` to the batch or to a part of it, a block of series at a time."""
+        batch, dtype = batch or self.batch, self.runtime.dtype
         assert batch is not None
         series, per_series = batch.axis.size, plan.floats_per_series
         require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)

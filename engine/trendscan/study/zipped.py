@@ -4,9 +4,9 @@ A kernel crosses its series with its settings, and `Study` keeps the pairs that 
 Working in small parts keeps that waste from growing with the square of the batch.
 """
 
-import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from trendscan.runtime.options import RunOptions, require_memory
 from trendscan.runtime.tuning import MAX_CROSSED
 from trendscan.series.batch import Batch
 from trendscan.study.analysis import Analysis
-from trendscan.study.study import WAYS_OUT, Study
+from trendscan.study.study import OF_THE_DATA, WAYS_OUT, Study
 from trendscan.sweeps import Axis, cross
 
 
@@ -25,14 +25,18 @@ def opened(
 ) -> tuple[Study, dict[str, Any]]:
     """A public call's study, and the settings for its analysis."""
     settings = kind.completed(settings)
-    study = Study(name, settings, options, Batch(y, settings["frequency"]))
-    return study, {key: value for key, value in settings.items() if key != "frequency"}
+    own = {key: value for key, value in settings.items() if key not in OF_THE_DATA}
+    return Study.of(name, y, settings, options), own
 
 
 def run_in_parts(study: Study, analysis: Callable[..., Analysis], settings: dict) -> xr.Dataset:
     """Run an analysis with these settings on the study's batch."""
-    whole = study.batch
-    assert whole is not None
+    return study.over_ensemble(partial(_in_parts, study, analysis, settings), settings.get("level"))
+
+
+def _in_parts(
+    study: Study, analysis: Callable[..., Analysis], settings: dict, whole: Batch
+) -> xr.Dataset:
     # A dict of priors holds no sweeps, and JAX would sort it; a list of numbers may be long.
     given, structure = jax.tree.flatten(
         tuple(settings.values()), lambda n: isinstance(n, dict | list)
@@ -48,10 +52,10 @@ def run_in_parts(study: Study, analysis: Callable[..., Analysis], settings: dict
             d: n for d, n in zip(batch.axis.dims, batch.axis.shape, strict=True) if d in shared
         }
         if math.prod(sizes.values()) <= MAX_CROSSED:
-            part, values = copy.copy(study), jax.tree.unflatten(structure, leaves)
-            part.batch = batch
-            given = dict(zip(settings, values, strict=True))
-            result = part.run(analysis(batch.times, study.runtime, **given).plan())
+            given = dict(zip(settings, jax.tree.unflatten(structure, leaves), strict=True))
+            result = study.run_adjusted(
+                lambda times: analysis(times, study.runtime, **given).plan(), batch, given
+            )
             if batch is not whole:
                 size = result.nbytes * whole.axis.size / batch.axis.size
                 require_memory(size, "this result", WAYS_OUT)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.analyses.pool.call import pool
 from trendscan.analyses.track.grids import checked_likelihood, companion_of, with_default_grids
 from trendscan.errors import InputError
 from trendscan.grid.transitions import Independent, RandomWalk
@@ -12,13 +13,20 @@ from trendscan.montecarlo.detectors.bayes_factor import BayesFactor
 from trendscan.montecarlo.power.call import MAX_LENGTH
 from trendscan.montecarlo.sources.bootstrap import Bootstrap
 from trendscan.montecarlo.sources.curves import NoisyCurve, Trend
+from trendscan.montecarlo.sources.network import Network
 from trendscan.montecarlo.sources.source import Source
 from trendscan.series.batch import Batch
+from trendscan.study.ensemble import ensemble_dim
 from trendscan.workflows.inputs import Input
 
 EXAMPLE_TREND: dict[str, Any] = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
 FEWEST_VALUES, MORE_LENGTHS = 10, 140
 YEARS_AHEAD = 30
+
+
+def is_one(y: xr.DataArray, ensemble: Any) -> bool:
+    """Whether it gets one answer, as a single series or as an ensemble."""
+    return y.size == y.time.size or (y.ndim == 2 and bool(ensemble_dim(Batch(y, None), ensemble)))
 
 
 def forecast_end(y: xr.DataArray, frequency: str) -> float:
@@ -47,6 +55,13 @@ def chosen_source(source: Any, record: Input | None, numbers: dict[str, Any]) ->
         if record is not None and not record.was_read:
             raise InputError("--source does not use FILE; write Bootstrap(data), or add gaps=data.")
         return source
+    if "stations" in numbers:
+        if record is None or numbers.keys() - {"stations", "slope"}:
+            raise InputError(
+                "--stations takes its noise from a FILE of stations, with at most --slope; or give "
+                "--source 'Network(stations=[1,5,20], slope=0.1, shared_sd=4, station_sd=6)'."
+            )
+        return Network.like(pool(record.series), **numbers)
     if record is None:
         return Trend(**EXAMPLE_TREND | numbers)
     if numbers.keys() - {"slope"}:

@@ -17,15 +17,19 @@ import trendscan
 from trendscan.atomic import expanded
 from trendscan.errors import InputError, suggestion
 from trendscan.io.load import BUNDLED
+from trendscan.io.migration import stored_settings
 from trendscan.io.options import Options
 from trendscan.io.results import open_result
 from trendscan.montecarlo.sensitivity.call import ANALYSES
 from trendscan.runtime.options import RunOptions
+from trendscan.workflows.defaults import is_one
 from trendscan.workflows.expressions import Reader, evaluate
-from trendscan.workflows.inputs import Input, as_upticks
+from trendscan.workflows.inputs import Input, as_upticks, readings
 from trendscan.workflows.recorded import NAMESPACES, recorded_settings
 
 MAX_BYTES = 2**20
+COVARIATE_KEYS = ("covariates", "covariate_season")
+DIGESTED = ("covariates", "errors", "by", "weights")  # a result holds no more than their digests
 DRAWN_EXTRAS = {
     "analyse": ["fit"],
     "compare": ["fit", "rate"],
@@ -39,6 +43,8 @@ Analysis = Literal[
     "compare",
     "slope",
     "forecast",
+    "segments",
+    "pool",
     "evidence",
     "track",
     "sensitivity",
@@ -59,6 +65,8 @@ class DataTable(pydantic.create_model("Reading", __base__=_Strict, **_READING)):
     values: list[float] | None = None
     windows: list[Annotated[list[Year], pydantic.Field(min_length=2, max_length=2)]] | None = None
     upticks: bool = False
+    covariates: list[str] = pydantic.Field(default_factory=list)
+    covariate_season: str | list[int] | None = None
 
 
 class Scenario(_Strict):
@@ -123,7 +131,7 @@ class Runnable:
             else str(self.path.parent / expanded(table.source))
         )
         options = table.model_dump(include=set(_READING))
-        self.input = Input(str(data or source), options)
+        self.input = Input(str(data or source), options, self.path.parent)
 
     def _text(self, name: str) -> str:
         shipped = bundled()
@@ -177,12 +185,18 @@ class Runnable:
         """Refuse what would otherwise be ignored, or analysed as an empty series."""
         table = self.scenario.data
         Options(**table.model_dump(include=set(_READING)))
-        unused = sorted(table.model_fields_set - {"values", "start", "windows", "upticks"})
+        unused = sorted(
+            table.model_fields_set - {"values", "start", "windows", "upticks", *COVARIATE_KEYS}
+        )
         if table.values is not None and (unused or data):
             given = f"data.{unused[0]}" if unused else "data= (--data)"
             raise InputError(f"data.values is the series itself, so leave out {given}.")
         if self.scenario.run == "power" and (table.windows or table.upticks):
             raise InputError("power uses neither data.windows nor data.upticks; leave them out.")
+        if table.covariates and "covariates" not in self._parameters:
+            raise InputError(f"{self.scenario.run} takes no covariates; leave data.covariates out.")
+        if table.covariate_season and not table.covariates:
+            raise InputError("data.covariate_season needs data.covariates; add them.")
         for first, last in table.windows or ():
             if first > last or (table.windows or []).count([first, last]) > 1:
                 raise InputError(
@@ -212,15 +226,29 @@ class Runnable:
         if self.scenario.run != "sensitivity":
             recorded = {key: recorded[key] for key in self._parameters if key in recorded}
         reader = Reader({"data": lambda: series})
-        rest = {key: reader.rebuilt(key, recorded[key]) for key in recorded if key not in stated}
-        return rest | {k: _value(k, value, context, recorded.get(k)) for k, value in stated.items()}
+        unstated = recorded.keys() - {*stated, *DIGESTED}
+        found = {key: reader.rebuilt(key, recorded[key]) for key in unstated}
+        for key, value in stated.items():
+            is_column = key == "errors" and isinstance(value, str)
+            found[key] = (
+                self.input.errors(value)
+                if is_column
+                else _value(key, value, context, recorded.get(key))
+            )
+        if (table := self.scenario.data).covariates:
+            found["covariates"] = self.input.covariates(table.covariates, table.covariate_season)
+        return found
 
     def run(self, drawn: bool = False, **options: Unpack[RunOptions]) -> Outcome:
         """`drawn` adds the extras that the result's figure needs."""
         scenario = self.scenario
         series = self._series() if scenario.run != "power" or scenario.data.values else None
         settings = self.settings(series)
-        if drawn and series is not None and (series.ndim == 1 or scenario.run == "upticks"):
+        if (
+            drawn
+            and series is not None
+            and (is_one(series, settings.get("ensemble")) or scenario.run == "upticks")
+        ):
             settings |= _with_extras(settings, DRAWN_EXTRAS.get(scenario.run, []))
         read = self.input.series.attrs if self.input.was_read else {}
         if read.get("checksum") != self.earlier.get("checksum", read.get("checksum")):
@@ -233,7 +261,16 @@ class Runnable:
         } | dict(options)
         data = [] if scenario.run == "power" else [series]
         result = getattr(trendscan, scenario.run)(*data, **settings)
-        described = {
+        if self.earlier:
+            now, then = (
+                stored_settings(one).get("covariates") for one in (result.attrs, self.earlier)
+            )
+            if now != then:
+                raise InputError(
+                    f"the covariates are not those that {self.path.name} was made with; put the "
+                    "original files beside it."
+                )
+        described = readings(settings["covariates"] if scenario.data.covariates else {}) | {
             "scenario": self.text,
             "title": scenario.title,
             "description": " ".join(scenario.description.split()),

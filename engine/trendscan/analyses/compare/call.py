@@ -22,6 +22,10 @@ def compare(
     noise: Noises = None,
     min_segment: Any = None,
     outliers: str = "aside",
+    covariates: Any = None,
+    lag: Any = 0,
+    errors: Any = None,
+    ensemble: str | bool | None = None,
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
@@ -44,6 +48,13 @@ def compare(
         min_segment: The fewest values between changes. By default a tenth of the record, and at
             least 5 where there is room. A list is a sweep.
         outliers: "aside" leaves out up to three gross outliers, and "keep" none.
+        covariates: Series whose effects are fitted with every model: a DataArray, a pandas object,
+            a dict or an array, as [time] or [time, covariate]. They are matched to y by time.
+        lag: How many of its own steps later a covariate acts, or a dict of these by name. A list
+            is a sweep.
+        errors: Standard errors that add to the noise: a number, or one for each time or value.
+        ensemble: The dimension whose members are versions of one record, and get one answer; or
+            False. By default it is any that is called, or whose members are called, realizations.
         level: The probability inside intervals and bands.
         frequency: "annual" averages regular, finer dates into years or seasons; "native" keeps
             them, less their seasonal cycle.
@@ -52,6 +63,8 @@ def compare(
     Returns:
         `log_bayes_factor` (against the constant model) and `probability` over `model`; `status`;
         and the number of values `set_aside`, with each `set_aside_time` and `set_aside_value`.
+        With covariates: each `coefficient` beside a line, with its interval; the `adjusted` values
+        of one series; and the `lag_probability` over any sweep of lags.
 
     Example:
         >>> import trendscan as ts
@@ -66,5 +79,6 @@ def compare(
         "level": level,
         "frequency": frequency,
     }
+    settings |= {"covariates": covariates, "lag": lag, "errors": errors, "ensemble": ensemble}
     study, settings = opened("compare", Comparison, y, settings, options)
     return run_in_parts(study, Comparison, settings)

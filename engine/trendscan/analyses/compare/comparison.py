@@ -10,11 +10,11 @@ import numpy as np
 
 from trendscan.analyses.compare.conclusion import TrendFactor
 from trendscan.analyses.compare.extras import CHANGE_NAMES, DTYPES, Extras
-from trendscan.analyses.slope.curves import rate_curves
 from trendscan.errors import InputError
 from trendscan.marginal import bands, comparison, mixture, zellner
 from trendscan.marginal.comparison import Hypotheses
 from trendscan.marginal.noise import Nodes, Noise
+from trendscan.marginal.stated_errors import with_errors
 from trendscan.marginal.trend import MIN_SEGMENT
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.runtime.execute import run
@@ -40,6 +40,7 @@ from trendscan.study.analysis import (
 from trendscan.study.masses import require_proper
 from trendscan.study.outliers import with_screening
 from trendscan.study.plan import Plan
+from trendscan.study.rate_curves import rate_curves
 from trendscan.sweeps import Axis, Sweep, cross, positions
 
 MAX_TWO_CHANGES = 1000
@@ -54,6 +55,7 @@ class Comparison(Analysis):
         at: The times of the bands, by default the data's. Later ones make a forecast.
         like: Another of the same models. For a few series, doing its work as well is quicker than
             compiling a lighter program.
+        later_covariates: [time, covariate] at the times of a forecast, with NaN where unknown.
     """
 
     SETTINGS: ClassVar = ("models", "noise", "rho", "scale", "min_segment", "outliers")
@@ -74,7 +76,9 @@ class Comparison(Analysis):
         powers: Powers = PLAIN,
         at: np.ndarray | None = None,
         like: "Comparison | None" = None,
+        later_covariates: np.ndarray | None = None,
     ) -> None:
+        self.later_covariates = later_covariates
         self.time, self.runtime, self.like, self.outliers = times.values, runtime, like, outliers
         self.times, self.powers = times, (float(powers[0]), float(powers[1]))
         self.models, self.noises = parts.chosen_models(models), parts.NoiseSweep(noise, rho)
@@ -85,6 +89,7 @@ class Comparison(Analysis):
         self.sweep = Sweep.of(swept | parts.model_arguments(self.scored))
         self.axis = cross(self.noises.axis, self.sweep.axis)
         self.shortest = max(model.shortest(int(np.max(segments))) for model in self.models)
+        self.shortest += times.covariate_count
         if np.max(segments) > max(len(times) / 2 + 1, MIN_SEGMENT) and self.extras.changes:
             raise InputError(
                 f"min_segment is {np.max(segments):g}, and y has only {len(times):,} times, too "
@@ -115,7 +120,7 @@ class Comparison(Analysis):
             outputs["noise_probability"] = (sweep,)
         outputs |= self.extras.outputs(sweep, models)
         plan = Plan(outputs, self.compute, self.shortest, dtypes=DTYPES)
-        return with_screening(plan, self.outliers, self.time, self.runtime)
+        return with_screening(plan, self.outliers, self.times, self.runtime)
 
     def compute(self, values: np.ndarray) -> Arrays:
         """On the values as they are: `plan` sets the outliers aside."""
@@ -157,16 +162,20 @@ class Comparison(Analysis):
         nodes, given = layout.in_turns(nodes, floats, fewest), self.sweep.along(axis)
         models = parts.with_arguments(self.scored, {name: a[None] for name, a in given.items()})
         counts, which = np.unique(layout.counts, return_inverse=True)
+        effective, scale = counts[:, None] + layout.extra_count, given["scale"][None]
+        if layout.extra_count:  # g keeps its prior for the values that there are
+            scale = scale * np.sqrt(counts[:, None] / effective)
         factors = {
             columns: jax.tree.map(
                 itemgetter(which),
-                zellner.fit_factors(counts[:, None], columns, given["scale"], self.powers),
+                zellner.fit_factors(effective, columns, scale, self.powers),
             )
             for columns in self.column_counts - {0}
         }
         power, segments = np.full((1, 1), self.powers[1]), given["min_segment"]
         segments = segments if np.ptp(segments) else segments[:1]
-        hypotheses = Hypotheses(models, nodes, factors, given["scale"][None], power, segments[None])
+        scale = scale[which] if len(scale) > 1 else scale
+        hypotheses = Hypotheses(models, nodes, factors, scale, power, segments[None])
         return hypotheses, layout.footprint(nodes, floats)
 
     def _nodes(self, noise: Noise, axis: Axis, records: Records) -> Nodes:
@@ -183,12 +192,15 @@ class Comparison(Analysis):
 
     def _on_records(self, axis: Axis, noise: Noise, records: Records) -> Arrays:
         nodes, extras, fewest = self._nodes(noise, axis, records), self.extras, 1
-        if self.like and records.size < MANY_SERIES:
+        if self.like and records.size < MANY_SERIES and records.record.errors is None:
             twin = next(self.like.noises.each())
             is_usual = parts.suited(twin, self.times, records) is twin
             if is_usual and not is_refined(records.layout, twin):
                 extras, fewest = self.like.extras, records.layout.rule(twin).log_weight.shape[-1]
         hypotheses, footprint = self.hypotheses(nodes, axis, records.layout, fewest)
+        if self.later_covariates is not None:
+            later = pad(self.later_covariates.T, extras.padded_times).T[None]
+            records = records._replace(record=records.record._replace(later_covariates=later))
         inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(hypotheses)}
         axes = {"series": records.size, "setting": axis.size}
         if not (extras.names or extras.curves):
@@ -225,7 +237,11 @@ class Comparison(Analysis):
         self.require_a_trend()
         for noise, axis in self.noises.crossed_with(self.sweep.axis):
             noise = parts.suited(noise, self.times, records)
-            nodes = self._nodes(noise, axis, records) if records else layout.rule(noise)
+            nodes = (
+                self._nodes(noise, axis, records)
+                if records
+                else with_errors(layout.rule(noise), layout.log_ratios)
+            )
             hypotheses, footprint = self.hypotheses(nodes, axis, layout)
             one_turn = hypotheses.nodes.log_weight.shape[2] == 1
             yield TrendFactor(hypotheses, one_step and one_turn and names == {"linear"}, footprint)
@@ -241,7 +257,7 @@ class Comparison(Analysis):
         """Under the linear model, given the noise and g, the slope's t is sqrt(1 + g) Student-t."""
         from scipy.special import ndtri, stdtr
 
-        ((_, records),) = records_of(self.time, values[None])
+        ((_, records),) = records_of(self.times, values[None])
         layout, ratios = records.layout, []
         for noise, axis in self.noises.crossed_with(Axis()):
             curves = rate_curves(
@@ -250,9 +266,10 @@ class Comparison(Analysis):
             likeliest = (0, np.arange(axis.size), curves["log_height"][0].argmax(1))
             ratios.append(np.abs(curves["estimate"] / curves["width"])[likeliest])
         count, scales = layout.counts[0], self.sweep.along(self.axis)["scale"]
-        t = np.concatenate(ratios)[positions(self.noises.axis, self.axis)] * np.sqrt(count - 2)
+        dof = count + layout.extra_count - 2
+        t = np.concatenate(ratios)[positions(self.noises.axis, self.axis)] * np.sqrt(dof)
         # g is n scale**2 over a squared Normal; its quantiles crowd towards large g.
         share = (np.arange(G_QUANTILES) + 0.5) / G_QUANTILES
         g = count * scales[:, None] ** 2 / ndtri(0.5 + share**2 / 2) ** 2
-        tail = 2 * stdtr(count - 2, -t[:, None] / np.sqrt(1 + g)) @ (share / share.sum())
+        tail = 2 * stdtr(dof, -t[:, None] / np.sqrt(1 + g)) @ (share / share.sum())
         return Standing(two_sided(tail), tail)

@@ -38,6 +38,7 @@ class Extras:
     ) -> None:
         self.names, self.levels = choices("extras", names, EXTRAS), interval_ends(level)
         self.time, self.at = time, time if at is None else at
+        self.padded_times = padded_length(len(self.at), MANY_SERIES) if len(self.at) > 1 else 1
         bands = tuple(name for name in ("fit", "rate") if name in self.names)
         self.curves: tuple[str, ...] = ("forecast",) if self.at[0] > time[-1] else bands
         self.changes = max(model.CHANGES for model in models)
@@ -75,10 +76,10 @@ class Extras:
 
     def asked(self, records: Records) -> Arrays:
         """For the kernel, as [series or 1, 1, ...]."""
-        record, counts, asked = records.record, records.layout.counts.tolist(), {}
+        record, counts, asked = records.record, records.record.effective_count.tolist(), {}
         origin = np.asarray(record.origin)[:, None]
         if self.curves:
-            at = pad(self.at, padded_length(len(self.at), MANY_SERIES) if len(self.at) > 1 else 1)
+            at = pad(self.at, self.padded_times)
             at_end = len(at) == 1 and "forecast" not in self.curves
             asked["at"] = np.asarray(record.time[:, -1:]) if at_end else at - origin
         if self.curves or self.effects:

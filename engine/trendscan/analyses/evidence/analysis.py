@@ -178,7 +178,7 @@ class Evidence(Analysis):
     ) -> Arrays:
         """The outputs, and each row's `reach` from its middle."""
         if isinstance(prior, Conjugate):
-            return over_records(self.time, values, partial(self._conjugate, given, rho))
+            return over_records(TimeAxis(self.time), values, partial(self._conjugate, given, rho))
         return self._box(sample_of(values), given, len(rho))
 
     def _box(self, sample: Sample, given: Arrays, settings: int) -> Arrays:

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from trendscan.analyses.slope.curves import rate_curves, rate_nodes
 from trendscan.errors import InputError
 from trendscan.grid.cells import Cells, cells_around
 from trendscan.grid.posterior import summarise_pairs, weigh_priors
 from trendscan.grid.priors import Cauchy, Normal, Prior
 from trendscan.marginal.noise import Nodes, Noise
 from trendscan.marginal.slope import slope_curves, slope_likelihoods
+from trendscan.marginal.stated_errors import with_errors
 from trendscan.marginal.zellner import DEFAULT_SCALE
 from trendscan.models.trends import MODELS
 from trendscan.runtime import tuning
@@ -48,6 +48,7 @@ from trendscan.study.parts import (
     with_stated_defaults,
 )
 from trendscan.study.plan import Plan
+from trendscan.study.rate_curves import rate_curves, rate_nodes
 from trendscan.sweeps import Axis, Family, cross, positions
 
 SUMMARIES = ("log_bayes_factor", "prob_above", "prob_below", "posterior_mean", "posterior_sd")
@@ -117,8 +118,8 @@ class Slope(Analysis):
         outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(names, (self.axis,))
         if "posterior" in self.extras and self.display:
             outputs["slope_posterior"] = (self.axis, Axis.over("slope_grid", self.display.points))
-        plan = Plan(outputs, self.compute, MODELS["linear"].shortest())
-        return with_screening(plan, self.outliers, self.time, self.runtime)
+        plan = Plan(outputs, self.compute, MODELS["linear"].shortest() + self.times.covariate_count)
+        return with_screening(plan, self.outliers, self.times, self.runtime)
 
     @classmethod
     def completed(cls, settings: dict[str, Any]) -> dict[str, Any]:
@@ -156,6 +157,7 @@ class Slope(Analysis):
             real = np.arange(layout.length) < counts[:, None]
             squares = [(real * np.square(a)).sum(1) for a in (record.values, record.time)]
             unit = record.unit * np.sqrt(squares[0] / squares[1])
+        counts = counts + layout.extra_count
         for name in ("estimate", "width"):
             curves[name] = np.nan_to_num(curves[name] * (record.unit / unit)[:, None], nan=1)
         exponent = (self.powers[1] * counts - 1) / 2
@@ -184,7 +186,7 @@ class Slope(Analysis):
             nodes = (
                 rate_nodes(noise, known, self.runtime, self.powers[1])
                 if known
-                else layout.rule(noise)
+                else with_errors(layout.rule(noise), layout.log_ratios)
             )
             nodes = layout.in_turns(nodes, layout.length)
             settings = np.flatnonzero(self.pairs[0] == place)
@@ -200,7 +202,7 @@ class Slope(Analysis):
                 curves = run(job, self.runtime)
                 usable = (curves.pop("usable") > 0) & ~np.isnan(curves["log_height"]).any(1)
                 curves = {name: found[usable] for name, found in curves.items()}
-                counts = layout.counts.repeat(usable.sum())
+                counts = layout.counts.repeat(usable.sum()) + layout.extra_count
                 for some, cells in self.grids(curves, counts) if usable.any() else ():
                     data = {
                         "curves": {name: found[some] for name, found in curves.items()},
@@ -217,7 +219,7 @@ class Slope(Analysis):
                     yield Case(conclusion, held, len(some), settings, 8 + floats, {"setting": 1024})
 
     def standing(self, values: np.ndarray) -> Standing:
-        ((_, records),) = records_of(self.time, values[None])
+        ((_, records),) = records_of(self.times, values[None])
         conflict, expectation = [], []
         for noise in self.noises.each():
             own = suited(noise, self.times, records)

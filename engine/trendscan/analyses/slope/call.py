@@ -27,6 +27,10 @@ def slope(
     *,
     noise: Noises = None,
     outliers: str = "aside",
+    covariates: Any = None,
+    lag: Any = 0,
+    errors: Any = None,
+    ensemble: str | bool | None = None,
     level: float = 0.95,
     frequency: str = "annual",
     **options: Unpack[RunOptions],
@@ -45,7 +49,7 @@ def slope(
         rho: As in `compare`.
         extras: "interval", and "posterior" (on `grid`, or on 401 even cells that cover it).
         noise: As in `compare`.
-        outliers: As in `compare`.
+        outliers: As in `compare`, and so are `covariates`, `lag`, `errors` and `ensemble`.
         level: The probability inside the interval.
         frequency: As in `compare`.
         **options: See `RunOptions`.
@@ -62,6 +66,7 @@ def slope(
     """
     settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
     settings |= {"noise": noise, "outliers": outliers, "frequency": frequency}
+    settings |= {"covariates": covariates, "lag": lag, "errors": errors, "ensemble": ensemble}
     study, settings = opened("slope", Slope, y, settings, options)
     analysis = partial(Slope)
     if "posterior" in choices("extras", extras, EXTRAS) and grid is None:

@@ -31,6 +31,7 @@ from trendscan.marginal.noise import (
 )
 from trendscan.marginal.onsets import Fold, Products
 from trendscan.marginal.record import Prefixes
+from trendscan.marginal.state_space import Kalman, Matrix, StateSpace
 from trendscan.spec import CORRELATION, Given, Numbers, given, swept
 from trendscan.special import autoregressive, stored
 
@@ -66,6 +67,9 @@ class AR1(Noise):
 
     def whitening(self, lags: Array) -> Whitening:
         return Tridiagonal(self, lags, self._gap(lags[:, None, None]))
+
+    def whitening_with(self, lags: Array, added: Array) -> Whitening:
+        return Kalman(_AsState(self), lags, added)
 
     def floats(self, length: int) -> int:
         return length
@@ -107,6 +111,19 @@ class AR1(Noise):
 
         log_det = weighed(jnp.sum(prefixes.pools, 0)[..., None], jnp.log(gap.variance))
         return [product(*pair) for pair in pairs], log_det
+
+
+class _AsState(StateSpace):
+    """With errors added, Q is no longer tridiagonal."""
+
+    noise: AR1
+
+    def transition(self, lag: Array) -> tuple[Matrix, Matrix]:
+        gap = self.noise._gap(lag)
+        return [[1 - gap.forget]], [[gap.variance]]
+
+    def white_share(self) -> Array:
+        return 0 * self.noise.decay
 
 
 def _before(x: Array) -> Array:
@@ -158,6 +175,11 @@ class Tridiagonal(Whitening):
 
     def spike_norms(self) -> Array:
         return (self.mass + self.gap.stiffness + _after(self.gap.stiffness))[:, 0]
+
+    def onset_norms(self, fold: Fold) -> tuple[Array, Array]:
+        ones = [self.real.astype(self.lags.dtype)] * 3
+        steps, ramps = (self.scan_onsets(fold, ones, r, lambda p: p.norm) for r in (False, True))
+        return steps, ramps
 
     def scan_onsets(self, fold: Fold, columns: list[Array], ramps: bool, then: Callable) -> Any:
         """Q sees a step as the level, but for the gap that it crosses. So running sums serve."""

@@ -67,6 +67,7 @@ class Smooth(TrendModel):
         time = jnp.asarray(record.time)
         lags = jnp.round(LAG_SHARES * (time[-1] - time[0]) / record.step).clip(1)
         scatter = 1 - regression.noise.correlation(lags[:, None]).mean(0)
+        scatter += regression.error_variance
         variance = scatter.clip(jnp.finfo(time.dtype).eps) * AMPLITUDES[:, None] ** 2
         variance = jnp.broadcast_to(variance, (len(AMPLITUDES), len(regression.log_det)))
         columns = self.random_columns(time, Landmarks.of(record)).T

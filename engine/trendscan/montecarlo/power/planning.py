@@ -7,6 +7,7 @@ from trendscan.study.variables import attrs_of
 
 ANSWERS = {
     "n": "years_needed",
+    "stations": "stations_needed",
     "slope": "detectable_slope",
     "trend": "detectable_slope",
     "change": "detectable_change",
@@ -60,7 +61,7 @@ def with_answers(result: xr.Dataset, target: float) -> xr.Dataset:
             found = dict(zip([name], found.values(), strict=False))
         dims = [other for other in result["power"].dims if other != dim]
         for label, (value, error) in found.items():
-            answer = np.ceil(value - 1e-9) if dim == "n" else value
+            answer = np.ceil(value - 1e-9) if dim in ("n", "stations") else value
             for key, array in ((label, answer), (f"{label}_error", error)):
                 result[key] = dims, array, attrs_of(key, result.attrs)
     return result

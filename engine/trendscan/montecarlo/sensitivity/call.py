@@ -1,7 +1,6 @@
 """Does the answer depend on my prior?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,17 +12,21 @@ from trendscan.analyses.slope.analysis import Slope
 from trendscan.analyses.upticks.analysis import UpticksAnalysis
 from trendscan.errors import ImproperPrior, InputError, brief
 from trendscan.grid.priors import Cauchy, Normal
+from trendscan.models.trends import MODELS
 from trendscan.montecarlo.sensitivity.replicates import Observed, Replicates, tallied
 from trendscan.montecarlo.sources.bootstrap import Bootstrap
-from trendscan.montecarlo.sources.source import Source, checked_draws
+from trendscan.montecarlo.sources.source import Source, Timeline, checked_draws
 from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions, Runtime
 from trendscan.series.batch import one_record
-from trendscan.series.status import UNDEFINED_NOISE, refusal, screen
+from trendscan.series.status import COLLINEAR, UNDEFINED_NOISE, refusal, screen
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import Domain, choice, number, numbers
+from trendscan.study.adjustments import Adjustments, adjusted_values
 from trendscan.study.analysis import PLAIN, Analysis, Powers
+from trendscan.study.coefficients import fitted_coefficients
 from trendscan.study.outliers import OUTPUTS, screened, sets_aside
+from trendscan.study.parts import NoiseSweep
 from trendscan.study.study import Study
 from trendscan.sweeps import Axis
 
@@ -48,6 +51,9 @@ def sensitivity(
     *,
     threshold: float | None = None,
     powers: Sequence[float] = (0.8, 1.25),
+    covariates: Any = None,
+    lag: Any = 0,
+    errors: Any = None,
     frequency: str = "annual",
     **settings: Any,
 ) -> xr.Dataset:
@@ -65,6 +71,8 @@ def sensitivity(
             and otherwise a Bayes factor (3).
         powers: The powers to which prior and likelihood are each raised (Kallioinen et al. 2024).
             A prior that a power makes improper gets NaN there.
+        covariates: As in `compare`, for "compare" and "slope"; and so are one `lag`, and `errors`.
+            The default replicates are drawn from y less its covariates' part.
         frequency: As in `compare`.
         **settings: The analysis's own arguments, and `RunOptions`. The `direction` of "upticks"
             is by default the one that the data lean to. "compare" and "slope" take `noise`, and
@@ -94,6 +102,9 @@ def sensitivity(
     for name in given:
         choice(f"an argument of the {analysis} analysis", name, kind.SETTINGS)
     times, values, batch = one_record("y", y, frequency)
+    adjustments = Adjustments(batch, covariates, lag, errors)
+    if adjusted := covariates is not None or errors is not None:
+        times, values = _adjusted(adjustments, kind)
     _require_usable(values, 2)
     given = kind.completed(kind.default_sweep(times, values, given) | given)
     default, domain = kind.THRESHOLD
@@ -102,22 +113,26 @@ def sensitivity(
     aside: Arrays = {}
     if sets_aside(given.get("outliers", "keep")):
         shortest = kind(times, Runtime(), **given).plan().shortest
-        (values,), aside = screened(times.values, values[None], shortest, Runtime())
-    if aside and aside["set_aside"].any():  # or the bootstrap would draw them again and again
-        y = xr.DataArray(values, {"time": times.values})
+        (values,), aside = screened(times, values[None], shortest, Runtime())
+    if adjusted or (aside and aside["set_aside"].any()):  # or outliers would be drawn again
+        y = xr.DataArray(_less_covariates(times, values, given), {"time": times.values})
     if resampled := not (np.ndim(replicates) == 0 and replicates == 0):
         replicates, seed = checked_draws(replicates, seed)
-        bootstrap = _checked(Bootstrap(y, frequency=frequency) if bootstrap is None else bootstrap)
+        if bootstrap is None:
+            stated = None if times.errors is None else y.copy(data=times.errors)
+            bootstrap = Bootstrap(y, frequency=frequency, errors=stated)
+        _check_source(bootstrap)
     recorded = {"of": analysis, **given, "bootstrap": bootstrap, "replicates": replicates}
     recorded |= {"threshold": threshold, "powers": powers, "frequency": frequency}
-    study = Study("sensitivity", recorded, cast(RunOptions, options), batch, seed)
+    recorded |= adjustments.settings
+    study = Study("sensitivity", recorded, cast(RunOptions, options), adjustments.batch, seed)
 
     def made(times: TimeAxis, powers: Powers = PLAIN) -> Analysis:
         return kind(times, study.runtime, powers=powers, **given)
 
     main = made(times)
     _require_usable(values, main.plan().shortest)
-    bar, axis, observed = main.bar(threshold), main.axis, Observed(times.values, values)
+    bar, axis, observed = main.bar(threshold), main.axis, Observed(times, values)
     study.attrs |= {"conclusion": main.meaning, "bar": bar}
     on_data = tallied(main, observed, bar, study.runtime)
     if not on_data["used"].any() and analysis == "upticks":
@@ -127,14 +142,11 @@ def sensitivity(
     found = _on_the_data(main, values, on_data["mean"].astype(study.runtime.dtype), bar)
     if resampled and bootstrap is not None:
         drawn = bootstrap.timeline(bootstrap.own_length() or len(times))
-        alike = (
-            main
-            if np.array_equal(drawn.time, times.values)
-            else made(replace(times, values=drawn.time))
-        )
+        own = _times_of_replicates(times, drawn)
+        alike = main if own is times else made(own)
         if drawn.observed.sum() < alike.plan().shortest:
             raise InputError(UNUSABLE)
-        rows = Replicates(bootstrap, len(drawn.time), replicates, seed, study.runtime)
+        rows = Replicates(bootstrap, own, replicates, seed, study.runtime)
         found |= _over_replicates(tallied(alike, rows, bar, study.runtime), replicates)
     outputs: dict[str, tuple[Axis, ...]] = {
         name: (axis,) if array.ndim else () for name, array in found.items()
@@ -172,14 +184,51 @@ def _require_usable(values: np.ndarray, shortest: int) -> None:
         raise InputError(message)
 
 
-def _checked(bootstrap: Any) -> Source:
+def _check_source(bootstrap: Any) -> None:
     if not isinstance(bootstrap, Source):
         raise InputError(
             f"bootstrap is {brief(bootstrap)}; give a source such as ts.simulate.Bootstrap(y)."
         )
     if dims := bootstrap.sweep().axis.dims:
         raise InputError(f"bootstrap is swept over {dims[0]}; give it single values.")
-    return bootstrap
+
+
+def _adjusted(adjustments: Adjustments, kind: type[Analysis]) -> tuple[TimeAxis, np.ndarray]:
+    if "noise" not in kind.SETTINGS:
+        raise InputError("covariates and errors need analysis='compare' or 'slope'; choose one.")
+    if adjustments.lags.dims:
+        raise InputError("lag is a sweep; give one lag here, and sweep it in analyse or compare.")
+    values = adjustments.batch.values()
+    _require_usable(
+        values[0],
+        MODELS["linear"].shortest() + adjustments.axes(adjustments.batch)[0].covariate_count,
+    )
+    if adjustments.covariates and adjustments.collinear(values).any():
+        raise InputError(COLLINEAR)
+    return adjustments.axes(adjustments.batch)[0], values[0]
+
+
+def _less_covariates(times: TimeAxis, values: np.ndarray, given: dict[str, Any]) -> np.ndarray:
+    """A replicate needs none of their part, since no conclusion depends on their coefficients."""
+    if times.covariates is None:
+        return values
+    noises = NoiseSweep(given["noise"], given["rho"])
+    fit = fitted_coefficients(times, values[None], noises, 0.5, Runtime())
+    return adjusted_values(times, values[None], fit["coefficient"])[0, 0]
+
+
+def _times_of_replicates(times: TimeAxis, drawn: Timeline) -> TimeAxis:
+    if np.array_equal(drawn.time, times.values):
+        return times
+    place = np.searchsorted(times.values, drawn.time - 1e-9).clip(max=len(times) - 1)
+    known = [None if a is None else a[place] for a in (times.covariates, times.errors)]
+    elsewhere = drawn.observed & (np.abs(times.values[place] - drawn.time) > 1e-6)
+    if elsewhere.any() and any(a is not None for a in known):
+        raise InputError(
+            "bootstrap has times at which the covariates or errors are not known; leave it out, "
+            "or give a source on y's own times."
+        )
+    return TimeAxis(drawn.time, times.is_calendar, *known)
 
 
 def _flips(reached: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tallies of an analysis's conclusion, over one series or over replicates on the device."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
@@ -12,6 +13,7 @@ from trendscan.runtime.options import Runtime
 from trendscan.runtime.tuning import MANY_SERIES
 from trendscan.sampling.draws import Process, stream_key
 from trendscan.series.records import Records, records_of
+from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import Numbers, static
 from trendscan.special import stored
 from trendscan.study.analysis import Analysis, Conclusion, Data, Held, Rows
@@ -20,8 +22,8 @@ from trendscan.study.analysis import Analysis, Conclusion, Data, Held, Rows
 class Observed(Rows):
     """One real series."""
 
-    def __init__(self, time: np.ndarray, values: np.ndarray) -> None:
-        ((_, self.records),), self.count = records_of(time, values[None]), 1
+    def __init__(self, times: TimeAxis, values: np.ndarray) -> None:
+        ((_, self.records),), self.count = records_of(times, values[None]), 1
 
     def data(self, numbers: range) -> Data:
         return Held(self.records.input, 1)
@@ -52,13 +54,17 @@ class Drawn(Data):
 
 
 class Replicates(Rows):
-    """`count` replicates of `source`, of length `n`."""
+    """`count` replicates of `source`, on its own `times`."""
 
-    def __init__(self, source: Source, n: int, count: int, seed: int, runtime: Runtime) -> None:
+    def __init__(
+        self, source: Source, times: TimeAxis, count: int, seed: int, runtime: Runtime
+    ) -> None:
         self.source, self.count, self.seed, self.runtime = source, count, seed, runtime
-        self.time, observed = source.timeline(n)
-        pattern = np.broadcast_to(np.where(observed, 0, np.nan), (min(count, MANY_SERIES), n))
-        ((_, self.records),) = records_of(self.time, pattern)
+        self.time, observed = source.timeline(n := len(times))
+        one = np.where(observed, 0, np.nan)
+        if times.errors is not None:  # whose nodes depend on the values' size
+            one = source.draw(n, range(1), seed, runtime)[0, 0]
+        ((_, self.records),) = records_of(times, np.broadcast_to(one, (min(count, MANY_SERIES), n)))
 
     def data(self, numbers: range) -> Data:
         length = padded_length(len(self.time), self.count)
@@ -66,7 +72,7 @@ class Replicates(Rows):
             self.source.process(pad(self.time, length)),
             {name: values[0] for name, values in self.source.sweep().values.items()},
             stream_key(self.seed, MEASURING),
-            Record(*(array[:1] for array in self.records.record)),
+            jax.tree.map(lambda array: array[:1], self.records.record),
             self.records.columns[0],
             Along("series", numbers),
             length,

@@ -14,10 +14,12 @@ from trendscan.marginal.trend import Landmarks
 from trendscan.models.noise.ar1 import AR1
 from trendscan.models.trends import MODELS
 from trendscan.montecarlo.sources.source import Source, Timeline
+from trendscan.runtime.checkpoint import fingerprint
 from trendscan.runtime.job import Arrays, pad
 from trendscan.runtime.options import Runtime
 from trendscan.sampling import draws
 from trendscan.series.batch import Batch, one_record
+from trendscan.series.stated_errors import stated_errors
 from trendscan.series.status import refusal, screen
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import REAL, choice, sweepable, whole
@@ -37,6 +39,7 @@ class Fit(NamedTuple):
     rho: float
     sd: float
     lost: np.ndarray  # the fitted columns, orthogonal, and as large as the noise along them
+    spreads: np.ndarray  # the scatter at each of the record's times, over that of the `residuals`
 
 
 class Bootstrap(Source):
@@ -53,6 +56,7 @@ class Bootstrap(Source):
         model: The curve, fitted by least squares: "linear", or a line with a "hinge" or a "step".
             "auto" adds a change where `compare` favours it 3 to 1 over a line and a constant.
         frequency: As in `compare`.
+        errors: The record's standard errors. Residuals are rescaled for the times that they go to.
 
     Example:
         >>> import trendscan as ts
@@ -66,6 +70,7 @@ class Bootstrap(Source):
     trend: str | ArrayLike = "keep"
     model: str = "auto"
     frequency: str = "annual"
+    errors: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         choice(self.named("method"), self.method, ("block", "ar"))
@@ -89,7 +94,22 @@ class Bootstrap(Source):
         return one_record("y", self.y, self.frequency)
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"y": self.record[2].digest}
+        errors = None if self.errors is None else {"digest": fingerprint(self._errors)}
+        return super().arguments() | {"y": self.record[2].digest, "errors": errors}
+
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        times, _, batch = self.record
+        return np.interp(times.values, batch.time, stated_errors(self.errors, batch).ravel())
+
+    def _spreads(self, design: np.ndarray, values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """From the stated errors, and the variance of the noise that is likeliest beside them."""
+        if self.errors is None:
+            return np.ones(len(seen))
+        squares = (values - design @ np.linalg.lstsq(design, values)[0]) ** 2
+        totals = squares.mean() * np.geomspace(1e-6, 1, 60)[:, None] + self._errors**2
+        best = (squares / totals[:, seen] + np.log(totals[:, seen])).sum(1).argmin()
+        return np.sqrt(totals[best] / np.median(totals[best, seen]))
 
     def _best_change(self, times: TimeAxis, values: np.ndarray) -> tuple[str, float]:
         if self.model == "linear":
@@ -119,16 +139,18 @@ class Bootstrap(Source):
         time, seen = times.values, ~np.isnan(values)
         count, origin, mean = int(seen.sum()), time[seen].mean(), values[seen].mean()
         design = self._design(time[seen], model, knot, origin)
-        coefficients, _, rank, _ = np.linalg.lstsq(design, values[seen] - mean)
+        spreads = self._spreads(design, values[seen] - mean, seen)
+        design, values = design / spreads[seen, None], (values - mean) / spreads
+        coefficients, _, rank, _ = np.linalg.lstsq(design, values[seen])
         # The residuals are what is resampled, so rho is their own correlation, not the noise's.
         # Fitting shrinks the residuals and their correlation; both are put back, to first order.
-        residuals = values[seen] - mean - design @ coefficients
+        residuals = values[seen] - design @ coefficients
         sd = math.sqrt(residuals @ residuals / (count - rank))
         sample = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1)
         rho = float(np.clip(sample + (rank + (rank + 2) * sample) / count, -0.98, 0.98))
         slow_sd = sd * math.sqrt(min((1 + rho) / (1 - rho), count / rank))
         lost = np.linalg.qr(design)[0].T * slow_sd * (np.arange(3) < rank)[:, None]
-        return Fit(model, knot, origin, coefficients, residuals, rho, sd, lost)
+        return Fit(model, knot, origin, coefficients, residuals, rho, sd, lost, spreads)
 
     @property
     def block_length(self) -> int:
@@ -183,6 +205,7 @@ class Bootstrap(Source):
         return draws.Resampling(
             time - fit.origin,
             self._design(time, fit.model, fit.knot, fit.origin) @ fit.coefficients,
+            np.resize(fit.spreads, len(time)),
             pad(residuals, size),
             pad(fit.lost, size),
             pad(innovations - innovations.mean(), size),

@@ -66,7 +66,7 @@ class NoisyCurve(Source):
     def step(self, time: np.ndarray) -> float:
         return 1.0 if self.gaps is None else TimeAxis(self.gaps.time).step
 
-    def process(self, time: np.ndarray) -> draws.Process:
+    def process(self, time: np.ndarray) -> draws.Curve:
         noise, shape = self.true_noise(), MODELS[self.SHAPE]
         if len(time) > 1.1 * noise.LONGEST:  # which allows for padding
             raise InputError(f"n is over {noise.LONGEST:,}, the most for this noise; give less.")

@@ -29,7 +29,10 @@ def rate_nodes(noise: Noise, records: Records, runtime: Runtime, power: float = 
     def terms_at(nodes: Nodes) -> np.ndarray:
         found = _curves_at(nodes, 1, records, runtime, power)
         estimate, width, height = (found[name] for name in ("estimate", "width", "log_height"))
-        best, counts = height.argmax(2, keepdims=True), records.layout.counts[:, None, None]
+        best, counts = (
+            height.argmax(2, keepdims=True),
+            np.asarray(records.record.effective_count)[:, None, None],
+        )
         centre, error = (np.take_along_axis(a, best, 2) for a in (estimate, width / counts**0.5))
         rates = np.concatenate([0 * centre, centre + error * DISTANCES[:, None]], 1)
         return height - (power * counts - 1) / 2 * np.log1p(((rates - estimate) / width) ** 2)

@@ -1,0 +1,1 @@
+"""One answer for a network of stations."""
