@@ -18,10 +18,7 @@ def networks(count, shared, rho=0.5, stations=100):
 
 
 def worth(network):
-    shared = SharedNoise(YEARS)
-    for block in np.array_split(network, 3):
-        shared.add(block)
-    return shared.independent_share()
+    return SharedNoise(YEARS, network, np.ones(len(network))).worth(len(network))
 
 
 @pytest.mark.parametrize("shared", [0, 0.6, 1])
@@ -40,3 +37,13 @@ def test_shared_weather_is_seldom_taken_for_many_true_trends():
         [false_discovery_share(f, worth(n)) for f, n in zip(factors, y, strict=True)]
     )
     assert np.mean(((factors > np.log(3)).sum(1) >= 10) & (claimed < 0.1)) <= 0.05
+
+
+def test_the_fields_p_value_is_that_of_correlated_normal_scores():
+    network = networks(1, 0.4, stations=30)[0]
+    shared = SharedNoise(YEARS, network, np.ones(30))
+    # By simulation, with the correlations of the stations' residuals.
+    rng, correlations = np.random.default_rng(1), np.corrcoef(signal.detrend(network))
+    squares = (rng.multivariate_normal(np.zeros(30), correlations, 40_000) ** 2).mean(1)
+    for size in (0.5, 1, 2, 4):
+        assert shared.field_p_value(size) == pytest.approx((squares > size).mean(), rel=0.12)

@@ -5,7 +5,17 @@ from trendscan.montecarlo.detectors.custom import Custom
 from trendscan.montecarlo.detectors.known_noise import KnownNoise
 from trendscan.montecarlo.detectors.least_squares import LeastSquares
 from trendscan.montecarlo.detectors.mann_kendall import MannKendall
+from trendscan.montecarlo.detectors.pooled import Pooled
 from trendscan.montecarlo.detectors.surge import Surge
 from trendscan.montecarlo.detectors.upticks import Upticks
 
-__all__ = ["BayesFactor", "Custom", "KnownNoise", "LeastSquares", "MannKendall", "Surge", "Upticks"]
+__all__ = [
+    "BayesFactor",
+    "Custom",
+    "KnownNoise",
+    "LeastSquares",
+    "MannKendall",
+    "Pooled",
+    "Surge",
+    "Upticks",
+]

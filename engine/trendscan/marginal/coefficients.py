@@ -32,7 +32,9 @@ def coefficients(record: Record, nodes: Nodes, table: Array, levels: Array) -> d
     def one(record: Record, nodes: Nodes, table: Array) -> dict[str, Array]:
         log_weight, *each = in_turns(lambda some: _at_nodes(record, some), nodes)
         weight = jax.nn.softmax(log_weight)
-        found = jax.lax.map(lambda a: quantiles(StudentMixture(weight, *a, table), levels), each)
+        found = jax.lax.map(
+            lambda a: quantiles(StudentMixture(weight, a[0], a[1], table), levels), each
+        )
         return {"quantiles": found, "log_evidence": log_sum_exp(log_weight)}
 
     return over_cases(one, record, nodes, table)

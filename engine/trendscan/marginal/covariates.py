@@ -25,7 +25,7 @@ def _orthonormal(
     columns: Float[Array, "time covariate"], solved: Float[Array, "time covariate node"]
 ) -> tuple[Array, Array, Array]:
     """By Gram-Schmidt: U, the matrix [covariate, column, node] that makes it, and ln det X'QX."""
-    count, log_det = columns.shape[1], 0.0
+    count, log_det = columns.shape[1], jnp.zeros(())
     identity = jnp.eye(count, dtype=solved.dtype)[..., None] + 0 * solved[0]
     done: list[Array] = []
     for column, both in zip(columns.T, jnp.vstack([solved, identity]).swapaxes(0, 1), strict=True):
@@ -34,7 +34,7 @@ def _orthonormal(
         norm = column @ both[:-count]
         done, log_det = [*done, both / jnp.sqrt(norm)], log_det + jnp.log(norm)
     stacked = jnp.stack(done, 1)
-    return stacked[:-count], stacked[-count:], jnp.asarray(log_det)
+    return stacked[:-count], stacked[-count:], log_det
 
 
 def less_covariates(record: Record) -> Float[Array, " time"]:
@@ -44,7 +44,7 @@ def less_covariates(record: Record) -> Float[Array, " time"]:
     (columns, _), time = _centred(record), record.real * record.time
     off_line = columns - jnp.outer(time, time @ columns) / (time @ time)
     basis, mixing, _ = _orthonormal(columns, off_line[..., None])
-    return record.values - columns @ (mixing[..., 0] @ (record.values @ basis[..., 0]))
+    return jnp.asarray(record.values) - columns @ (mixing[..., 0] @ (record.values @ basis[..., 0]))
 
 
 class BesideCovariates(Whitening):

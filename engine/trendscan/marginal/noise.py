@@ -139,7 +139,7 @@ class RecordNoise(NamedTuple):
     """A noise on one record, with what any stated errors add to y'Qy, ln det C and its variance."""
 
     whitening: Whitening
-    energy: Array | float = 0.0
+    energy: Numbers | float = 0.0
     log_det: Array | float = 0.0
     variance: Array | float = 0.0
 

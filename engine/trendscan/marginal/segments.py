@@ -93,7 +93,7 @@ def fitted_segment(
     )
 
 
-def _log_own_fit(rss: Array, length: Array, precision: Array) -> Array:
+def _log_own_fit(rss: Array, length: Numbers, precision: Array) -> Array:
     """With a segment's own variance integrated out."""
     dof, prior = OWN_DOF + jnp.maximum(length, 0), OWN_DOF / precision
     constant = stored(jax.lax.lgamma(dof / 2) + OWN_DOF / 2 * jnp.log(prior))
@@ -111,7 +111,7 @@ class Sums:
             sums = running_sum(jnp.c_[white[:, FIRST] * white[:, SECOND], whitening.log_variances])
             return sums[:, :-1], sums[:, :-1] - given[:, FIRST] * given[:, SECOND], sums[:, -1]
 
-        each = lanes.time, lanes.values, lanes.step, lanes.noise
+        each: Any = lanes.time, lanes.values, lanes.step, lanes.noise
         ends, starts, self.log_dets = jax.vmap(one, out_axes=-1)(*each)
         self.ends, self.starts = (stored(list(a.swapaxes(0, 1))) for a in (ends, starts))
         self.lanes, self.time = lanes, stored(jnp.asarray(lanes.time).T)
@@ -142,7 +142,8 @@ class Sums:
         length = (last + 1 - jnp.arange(len(carried))).astype(carried.dtype)
         allowed = (length[:, None] >= self.lanes.min_segment) & (last < self.lanes.count)
         segment = self.segment(slice(len(carried)), last)
-        segment = Segment(*(stored(jnp.where(allowed, a, 0)) for a in segment[:4]), *segment[4:])
+        kept = [stored(jnp.where(allowed, a, 0)) for a in segment[:4]]
+        segment = Segment._make([*kept, *segment[4:]])
         carried = jnp.where(allowed[:, None], carried, 2 * NEGLIGIBLE)
         level, line = (carried + self.log_fit(rss, length) for rss in segment[:2])
         if shift is None:
@@ -232,7 +233,7 @@ def posterior(
         starts += stored(level + line)[:, None] * ends
         return (starts, starts[last]), starts[last].sum(0)
 
-    starts, change = jnp.zeros((size, counts, *precision.T.shape)), []
+    starts, change = jnp.zeros((size, counts, *precision.T.shape)), list[Array]()
     here = starts[0]
     for lasts in reversed(sums.stages()):
         (starts, here), some = jax.lax.scan(hand_down, (starts[:size], here), lasts, reverse=True)

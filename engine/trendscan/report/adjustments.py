@@ -1,5 +1,7 @@
 """Covariates, stated errors and ensembles in words."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -36,7 +38,9 @@ def add_adjustments(summary: Summary, result: xr.Dataset) -> None:
         names = " and ".join(given["names"])
         if summary.verdict[:1].isalpha():
             first = summary.verdict[0].lower() + summary.verdict[1:]
-            summary.verdict = f"With {names} allowed for, {first}"
+            held = result.attrs.get("covariates_held_from")
+            how = "allowed for" if held is None else f"held at the mean from {held:.6g}"
+            summary.verdict = f"With {names} {how}, {first}"
         notes += _coefficients(at_likeliest_lag(result), given["names"])
         summary.methods += (
             " Covariates were fitted with every model, under flat priors, and curves are those at "
@@ -48,7 +52,7 @@ def add_adjustments(summary: Summary, result: xr.Dataset) -> None:
             f"These figures are at the most probable {place(result, best)}, in the covariate's own "
             f"steps, which has {percent(result.lag_probability.max())} among those tried."
         )
-        columns = {"probability": (result.lag_probability, percent)}
+        columns: dict[str, Any] = {"probability": (result.lag_probability, percent)}
         if "trend" in result:
             columns |= {"trend a decade": (result.trend, tenfold), "verdict": (result.verdict, str)}
         summary.tables.append(row_table("Lags", columns, MAX_LAG_ROWS))

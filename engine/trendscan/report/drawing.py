@@ -64,7 +64,8 @@ def draw_data(axes: Axes, y: xr.DataArray, **options: Any) -> None:
         beside = np.pad(np.isnan(values), ((1, 1), (0, 0)), constant_values=True)
         alone = np.where(beside[:-2] & beside[2:], values, np.nan)
         style |= {"markersize": 3, "linestyle": ""}
-        axes.plot(y.time, alone, **(style | options | {"label": None}))
+        options.pop("label", None)
+        axes.plot(y.time, alone, **(style | options))
 
 
 def coordinate(axes: Axes, side: str, labels: xr.DataArray, fewest: int = 2) -> np.ndarray:

@@ -37,7 +37,7 @@ def pool_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
     order = np.argsort(shrunk)[: np.isfinite(shrunk).sum()]
     shown = spaced(len(order), MAX_STATIONS)
     order, across, label, panel = order[shown], shown + 1, "series, ranked", axes["stations"]
-    name = result["property"].values[0] if "effect" in result else None
+    name = str(result["property"].values[0]) if "effect" in result else ""
     if name in result.coords:
         across, label = (
             result[name].broadcast_like(result.station_trend).values.ravel()[order],

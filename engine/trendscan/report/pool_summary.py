@@ -35,7 +35,7 @@ def regional_sentence(result: xr.Dataset, prefix: str = "") -> str:
     if verdict == "no trend":
         return f"{sentence} That rules out only a trend outside the interval."
     if verdict == "trend" and lower < 0 < upper:
-        return f"{sentence} The evidence is for a change, and not for a steady rise or fall."
+        return f"{sentence} The interval includes 0: a change is surer than a steady one."
     if verdict != "trend" and not lower < 0 < upper:
         return f"{sentence} The interval excludes 0, but drifting noise alone could have made that."
     return sentence

@@ -83,7 +83,7 @@ def merged(of_mean: xr.Dataset, members: xr.Dataset, dim: str, level: float) -> 
         elif name.endswith(("log_trend_factor", "log_bayes_factor")):
             found[name] = _log_factor(own, dim)
     if "probability" in members:
-        odds = np.exp(found["log_bayes_factor"] - found["log_bayes_factor"].max("model"))
+        odds: Any = np.exp(found["log_bayes_factor"] - found["log_bayes_factor"].max("model"))
         found["probability"] = odds / odds.sum("model", skipna=False)
     for name in {"rho_lower", "rho_upper"} & found.keys():
         found[name] = found[name].clip(0, 1)

@@ -10,6 +10,7 @@ from trendscan.analyses.track.grids import checked_likelihood, companion_of, wit
 from trendscan.errors import InputError
 from trendscan.grid.transitions import Independent, RandomWalk
 from trendscan.montecarlo.detectors.bayes_factor import BayesFactor
+from trendscan.montecarlo.detectors.pooled import Pooled
 from trendscan.montecarlo.power.call import MAX_LENGTH
 from trendscan.montecarlo.sources.bootstrap import Bootstrap
 from trendscan.montecarlo.sources.curves import NoisyCurve, Trend
@@ -78,4 +79,5 @@ def power_defaults(source: Any) -> dict[str, Any]:
         model = source.provenance()["record_model"]
     observed = source.timeline(MAX_LENGTH - MORE_LENGTHS).observed
     shortest = min(int(np.searchsorted(observed.cumsum(), FEWEST_VALUES)) + 1, len(observed))
-    return {"detector": BayesFactor(10, model), "n": range(shortest, shortest + MORE_LENGTHS + 1)}
+    detector = Pooled() if isinstance(source, Network) else BayesFactor(10, model)
+    return {"detector": detector, "n": range(shortest, shortest + MORE_LENGTHS + 1)}

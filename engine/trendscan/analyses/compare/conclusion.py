@@ -9,8 +9,9 @@ from jaxtyping import Array
 
 from trendscan.marginal import zellner
 from trendscan.marginal.comparison import Hypotheses, compare_models
+from trendscan.marginal.noise import Nodes
 from trendscan.marginal.record import Prefixes, Record
-from trendscan.marginal.regression import EXACT_FIT, prefix_lines
+from trendscan.marginal.regression import EXACT_FIT, Fit, prefix_lines
 from trendscan.marginal.trend import TrendModel
 from trendscan.spec import Numbers, static
 from trendscan.special import half_power, stored
@@ -48,10 +49,16 @@ class TrendFactor(Conclusion):
     def at_lengths(self, values: Array, prefixes: Prefixes, truth: dict[str, Array]) -> Array:
         if not self.one_pass:
             return super().at_lengths(values, prefixes, truth)
-        nodes = jax.tree.map(itemgetter((0, 0, 0)), self.hypotheses.nodes)
-        line, log_det = prefix_lines(values, prefixes, nodes.noise)
-        level = line.level_alone()
-        counts, longest = jnp.asarray(prefixes.counts)[:, None, None], len(values)
+        return self.of_lines(*prefix_lines(values, prefixes, self.nodes.noise), prefixes)
+
+    @property
+    def nodes(self) -> Nodes:
+        return jax.tree.map(itemgetter((0, 0, 0)), self.hypotheses.nodes)
+
+    def of_lines(self, line: Fit, log_det: Array, prefixes: Prefixes) -> Array:
+        """From the line through each prefix, as [length, node, series]."""
+        nodes, level = self.nodes, line.level_alone()
+        counts, longest = jnp.asarray(prefixes.counts)[:, None, None], len(prefixes.time)
         # Folding each node's weight into its sums of squares leaves only their powers to add up.
         log_weight = nodes.log_weight[:, None] - (log_det + jnp.log(level.norms[0])) / 2
         weight = jnp.exp(

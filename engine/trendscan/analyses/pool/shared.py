@@ -1,7 +1,7 @@
 """The region's part of `pool`: trend models for the values that the stations share."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -75,7 +75,7 @@ class Shared:
         columns = [model.columns(time[:, None], Landmarks((time,)))[-1] for model in models]
         places, count = (np.arange(length),), np.array(len(time))
         admitted = np.array([model.admits(places, count, AUTO) for model in models])
-        self.inputs = {
+        self.inputs: dict[str, Any] = {
             "lags": np.pad(np.abs(time[:, None] - time) / times.step, (0, room)),
             "root": np.pad(root, (0, room)),
             "given": pad((root @ np.c_[time, values]).T, length, 0).T,

@@ -20,6 +20,7 @@ class Network(Source):
     """The mean of stations with complete records, which holds all that `pool` learns of a trend.
 
     More stations average out their own noise and slopes, and never the year effect that they share.
+    The detector `Pooled` allows for the spread of their slopes, as `pool` does; others do not.
 
     Args:
         stations: How many.
