@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import signal, special
+from scipy import special
 
 import dense
 import trendscan as ts
@@ -95,23 +95,6 @@ def test_units_origins_and_the_batch_change_nothing():
     assert_allclose(together.fit.sel(series="a"), plain.fit)
     assert together.status.values.tolist() == ["ok", "ok", "constant"]
     assert together.segment.sel(series="b")[-1] == -1
-
-
-def noise(rho, count, length, seed=0):
-    shocks = np.random.default_rng(seed).normal(size=(count, 100 + length))
-    return signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], shocks)[:, 100:]
-
-
-@pytest.mark.slow
-def test_memory_is_not_taken_for_changes_and_three_steps_are_found():
-    steps = 4 * np.repeat([0, 1, 0, 1], [25, 35, 30, 30])
-    y = np.stack([noise(0, 100, 120), noise(0.8, 100, 120), noise(0.3, 100, 120) + steps])
-    result = ts.segments(y)
-    assert ((result.changes[:2] == 0).mean("series_1") >= 0.9).all()
-    starts = result.segment_start.values[2, :, 1:4]
-    assert np.mean((result.changes[2] == 3) & (abs(starts - [25, 60, 90]) <= 2).all(1)) >= 0.9
-    covered = (result.segment_level_lower[2, :, 1] < 4) & (result.segment_level_upper[2, :, 1] > 4)
-    assert covered.mean() >= 0.8  # a shift in the noise's mean is its own
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,10 @@ from trendscan.series.records import records_of
 from trendscan.series.time_axis import TimeAxis
 
 CHANGING = ("linear", "step", "hinge")
-VARIANCES = 96  # of the shared noise
+VARIANCES = 64  # of the shared noise
+RULE_SHARE = 0.7  # of the nodes that `compare` has for each parameter; it holds ln BF to 0.05
 RULE_LENGTH = 170  # times, beyond which the shared noise gets no more nodes
-COMPONENTS = 2000  # that stand for all the nodes and variances
+COMPONENTS = 800  # that stand for all the nodes and variances
 LOG_G_STEP = 0.4
 
 
@@ -88,7 +89,7 @@ class Shared:
         }
 
     def fit(self, noise: Noise) -> SharedFit:
-        nodes = self.layout.rule(noise)
+        nodes = self.layout.rule(noise, max(16, int(RULE_SHARE * self.layout.node_count)))
         inputs = self.inputs | {"noise": Along("node", jax.tree.map(np.ravel, nodes.noise))}
         axes, floats = {"node": nodes.log_weight.size}, np.size(self.inputs["root"])
         found = run(Job(regional_fits, axes, inputs, {}, floats, {"node": 8}), self.runtime)
