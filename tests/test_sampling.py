@@ -17,19 +17,19 @@ from trendscan.series.batch import Batch
 CASES = Path(__file__).parent / "cases"
 DAYS = pd.date_range("1990-01-01", "2004-12-31")
 DAILY = pd.Series(
-    10 - 8 * np.cos(DAYS.dayofyear / 58.1) + np.random.default_rng(0).normal(size=len(DAYS)), DAYS
+    10 - 8 * np.cos(DAYS.day_of_year / 58.1) + np.random.default_rng(0).normal(size=len(DAYS)), DAYS
 )
 SAMPLINGS = {
     "daily": DAYS.year > 0,
-    "weekly": DAYS.dayofweek == 0,
-    "weekdays": DAYS.dayofweek < 5,
+    "weekly": DAYS.day_of_week == 0,
+    "weekdays": DAYS.day_of_week < 5,
     "firsts": DAYS.day == 1,
     "fifteenths": DAYS.day == 15,
     "monthly, then daily": (DAYS.day == 15) | (DAYS >= "1997-06-01"),
     "summers": DAYS.month.isin([6, 7, 8]),
     "winters": DAYS.month.isin([12, 1, 2]),
-    "each April": DAYS.dayofyear == 100,
-    "every other year": (DAYS.dayofyear == 200) & (DAYS.year % 2 == 0),
+    "each April": DAYS.day_of_year == 100,
+    "every other year": (DAYS.day_of_year == 200) & (DAYS.year % 2 == 0),
     "random": np.random.default_rng(1).random(len(DAYS)) < 0.008,
 }
 SERIES = {name: DAILY[seen] for name, seen in SAMPLINGS.items()}

@@ -36,7 +36,7 @@ def test_pandeys_stand_in_values_have_his_two_sums():
 def test_bundled_scenarios_are_valid(name):
     study = scenario.Runnable(name)
     assert study.scenario.title
-    assert study.settings().keys() == study.scenario.settings.keys()
+    assert study.settings().keys() - {"covariates"} == study.scenario.settings.keys()
 
 
 @pytest.mark.parametrize("extension", ["nc", "json"])

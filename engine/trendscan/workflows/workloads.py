@@ -148,6 +148,18 @@ def mann_kendall(count: int = 10_000, length: int = LENGTH) -> Workload:
     )
 
 
+def segments(count: int = 256, length: int = 120) -> Workload:
+    values = series(count, length) + 3 * (np.arange(length) * 3 // length == 1)
+    call = partial(ts.segments, values)
+    return Workload(call, "change_probability", count, "series", 0, {"values": values})
+
+
+def sensitivity(count: int = 256, length: int = LENGTH) -> Workload:
+    """The default sweep of prior scales, over bootstrap replicates of one record."""
+    call = partial(ts.sensitivity, series(1, length)[0], "compare", replicates=count)
+    return Workload(call, "replicate_mean", count, "replicates", 0, {})
+
+
 WORKLOADS: dict[str, Callable[..., Workload]] = {
     function.__name__: function
     for function in (
@@ -160,5 +172,7 @@ WORKLOADS: dict[str, Callable[..., Workload]] = {
         compare_default,
         power,
         mann_kendall,
+        segments,
+        sensitivity,
     )
 }
