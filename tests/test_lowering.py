@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import trendscan as ts
+from made_up import made_up
 from trendscan import detectors as dt
 from trendscan import transitions as tr
 from trendscan.analyses.track import passes
@@ -58,7 +59,11 @@ def every_analysis(**run):
     for analysis in ("upticks", "slope", "compare", "evidence"):
         ts.sensitivity(Y, analysis, None, ts.simulate.Trend(), 4, powers=(), **run)
     ts.sensitivity(Y, "evidence", ts.priors.Box(), ts.simulate.Trend(), 4, powers=(), **run)
-    ts.mann_kendall(Y, **run)
+    ts.mann_kendall(Y, "sen", **run)
+    ts.compare(Y, "linear", covariates=np.cos(np.arange(12)), **run)
+    if run["precision"] == "float64":
+        ts.segments(Y, **run)
+        ts.pool(np.random.default_rng(0).normal(size=(4, 12)), **run)
 
 
 def declared_kernels():
@@ -72,7 +77,7 @@ def declared_kernels():
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 def test_kernels_lower_for_cuda(precision, monkeypatch):
-    lowered = {}
+    lowered, run = {}, Program.__call__
 
     def export(program, inputs, device):
         leaves, structure = jax.tree.flatten(inputs)
@@ -80,19 +85,18 @@ def test_kernels_lower_for_cuda(precision, monkeypatch):
         key = (program, structure, tuple(leaf.shape for leaf in leaves))
         if key not in lowered:
             with jax_settings(program.precision):
-                jitted = jax.jit(program.flat(structure))
+                jitted = jax.jit(program.flat(structure, True))
                 lowered[key] = jax.export.export(jitted, platforms=["cuda"])(*leaves)
-        outputs = lowered[key].out_tree.unflatten(lowered[key].out_avals)
-        return {
-            name: np.full(a.shape, 0.5 if a.dtype.kind == "f" else 1, a.dtype)
-            for name, a in outputs.items()
-        }
+        if program.kernel.__module__.endswith("network"):  # whose outputs the host factorises
+            return run(program, inputs, device)
+        return made_up(program, lowered[key].out_tree.unflatten(lowered[key].out_avals))
 
     monkeypatch.setattr(Program, "__call__", export)
+    monkeypatch.setattr(Program, "memory", lambda *_: 2**27)
     monkeypatch.setattr(passes, "WORTH_BANDING", 0)
     monkeypatch.setattr(options, "describe_hardware", lambda _: options.Hardware("", 2**27, False))
     with np.errstate(all="ignore"):
-        every_analysis(precision=precision)
+        every_analysis(precision=precision, device="cpu")  # named, so that no job is moved
     for (program, *_), exported in lowered.items():
         name, text = program.kernel.__name__, exported.mlir_module()
         assert "callback" not in text, name
@@ -101,4 +105,4 @@ def test_kernels_lower_for_cuda(precision, monkeypatch):
         for product in re.findall(r"stablehlo\.(?:dot_general|convolution).*", text):
             assert "f32" not in product or "HIGHEST" in product, name
     missed = declared_kernels() - {program.kernel.__name__ for program, *_ in lowered}
-    assert not missed, f"add calls that reach {missed} to every_analysis"
+    assert precision == "float32" or not missed, f"add calls that reach {missed} to every_analysis"

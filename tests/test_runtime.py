@@ -156,7 +156,7 @@ def test_too_large_a_result_is_refused_before_any_work(tiles):
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU is present")
 def test_an_absent_gpu_is_an_error():
-    with pytest.raises(ts.InputError, match="no such device"):
+    with pytest.raises(ts.InputError, match="cannot start one"):
         study(device="gpu")
 
 

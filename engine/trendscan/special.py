@@ -6,6 +6,7 @@ terms, which vectorises where `jax.scipy.special.betainc` does not.
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -14,6 +15,21 @@ from jax import Array
 from jax.typing import ArrayLike
 
 STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
+GPU_UNROLL = 8
+FOR_GPU = ContextVar("FOR_GPU", default=False)  # whether the kernel being traced will run on one
+
+
+def time_scan(
+    step: Callable, start: Any, steps: Any, reverse: bool = False, unroll: int = 1
+) -> Any:
+    """`lax.scan` of a light step. A GPU takes several at once, since each turn costs launches."""
+    unroll = max(unroll, GPU_UNROLL) if FOR_GPU.get() else unroll
+    return jax.lax.scan(step, start, steps, reverse=reverse, unroll=unroll)
+
+
+def each(function: Callable[[Any], Any], arguments: Any) -> Any:
+    """Map over first axes. All at once fills a GPU; one at a time stays in a CPU's cache."""
+    return jax.vmap(function)(arguments) if FOR_GPU.get() else jax.lax.map(function, arguments)
 
 
 def stored(values: Any) -> Any:
@@ -48,11 +64,9 @@ def half_power(base: Array, halves: ArrayLike, most: int) -> tuple[Array, Array]
 
 def running_sum(terms: Array) -> Array:
     """`cumsum` along the first axis, which on a CPU compiles and runs quicker as a loop."""
-
-    def looped(terms: Array) -> Array:
-        return jax.lax.scan(lambda total, term: (total + term,) * 2, 0 * terms[0], terms)[1]
-
-    return jax.lax.platform_dependent(terms, cpu=looped, default=lambda a: jnp.cumsum(a, 0))
+    if FOR_GPU.get():
+        return jnp.cumsum(terms, 0)
+    return jax.lax.scan(lambda total, term: (total + term,) * 2, 0 * terms[0], terms)[1]
 
 
 def autoregressive(innovations: Array, first: Array, rho: Array) -> Array:
@@ -63,7 +77,7 @@ def autoregressive(innovations: Array, first: Array, rho: Array) -> Array:
         return (rho if own is None else own) * previous + innovation, previous
 
     steps = (jnp.roll(innovations, -1, 0), jnp.roll(rho, -1, 0) if rho.ndim else None)
-    return jax.lax.scan(step, first, steps, unroll=4)[1]
+    return time_scan(step, first, steps, unroll=4)[1]
 
 
 def finite_peak(terms: Array, axis: int | tuple[int, ...] | None = None) -> Array:

@@ -1,6 +1,7 @@
 """Mann-Kendall and Sen's slope, on the real time axis."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,7 +12,8 @@ from trendscan.marginal import classical
 from trendscan.runtime import tuning
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
-from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.runtime.options import RunOptions, Runtime, cores
+from trendscan.runtime.placement import placed
 from trendscan.runtime.threads import in_threads
 from trendscan.series.batch import Batch
 from trendscan.spec import choices
@@ -61,7 +63,8 @@ def plan_mann_kendall(time: np.ndarray, runtime: Runtime, with_sen: bool) -> Pla
     def compute(values: np.ndarray) -> Arrays:
         length = padded_length(len(time), len(values))
         inputs = {"values": Along("series", pad(values, length, np.nan))}
-        job = Job(classical.mann_kendall, {"series": len(values)}, inputs, footprint=6 * length)
+        axes = {"series": len(values)}
+        job = Job(classical.mann_kendall, axes, inputs, footprint=6 * length, passes=length / 6)
         found = run(job, runtime)
         return found | {"sen_slope": sen_slopes(time, values, runtime)} if with_sen else found
 
@@ -70,10 +73,20 @@ def plan_mann_kendall(time: np.ndarray, runtime: Runtime, with_sen: bool) -> Pla
 
 
 def sen_slopes(time: np.ndarray, values: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """NumPy selects a median several times faster than XLA sorts."""
+    """A GPU searches for the median. On a CPU, NumPy selects it several times faster."""
     pairs = len(time) * (len(time) - 1) // 2
     if pairs > tuning.LISTED_PAIRS:
-        return np.array([_sen_by_search(time, row) for row in values])
+        return np.array([*in_threads(partial(_sen_by_search, time), [*values], cores())])
+    padded = padded_length(len(time), len(values))
+    inputs = {
+        "values": Along("series", pad(values, padded, np.nan)),
+        "time": pad(1.0 * (time - time[0]), padded),
+    }
+    job = Job(
+        classical.sen_slopes, {"series": len(values)}, inputs, footprint=8 * padded, passes=padded
+    )
+    if not placed(job, runtime).hardware.is_cpu:
+        return run(job, runtime)["sen_slope"]
     # Pairing each value with the one `lag` later, wrapping round, lists every pair in a rectangle.
     length, lags = len(time), len(time) // 2
 
@@ -100,7 +113,7 @@ def sen_slopes(time: np.ndarray, values: np.ndarray, runtime: Runtime) -> np.nda
             )
         return found
 
-    return np.concatenate([*in_threads(medians, range(0, len(values), step), runtime.workers)])
+    return np.concatenate([*in_threads(medians, range(0, len(values), step), 2 * cores())])
 
 
 def _sen_by_search(time: np.ndarray, values: np.ndarray) -> float:

@@ -55,12 +55,19 @@ def _over_every_lane(
 
 
 def first_messages(
-    model: Model, data: Data, transition: Transition, setting: Array, log_prior: Array, count: Array
+    model: Model,
+    data: Data,
+    transition: Transition,
+    setting: Array,
+    log_prior: Array,
+    count: Array,
+    weighed: bool,
 ) -> dict[str, Array]:
     """Kernel: log p(y | cell at the first time), as [series, setting, prior, cell].
 
     Only transitions that restart depend on the prior. `edge` is the share of that message in the
-    grid's outermost cells, and `mean_edge` that share through the `count` times.
+    grid's outermost cells, and `mean_edge` that share through the `count` times. A `weighed`
+    message is summed over its cells, under the lane's prior, and so is the log evidence.
     """
 
     def one(transition: Transition, _: Array, log_prior: Array) -> dict[str, Array]:
@@ -73,8 +80,9 @@ def first_messages(
 
         last, best_case, _, measured = lane.backward(measure=edge_share)
         runs, padding = (n // RESCALE_EVERY for n in (len(model.time), len(model.time) - count))
+        message = (lane.arithmetic.log(last.mass) + last.log_scale).reshape(edge.size, -1)
         return {
-            "message": (lane.arithmetic.log(last.mass) + last.log_scale).reshape(edge.size, -1).T,
+            "message": log_sum_exp(message + log_prior[:, None], 0) if weighed else message.T,
             "best_case": best_case,
             "edge": edge_share(last.mass),
             "mean_edge": (measured - padding * edge.mean()) / (runs - padding),

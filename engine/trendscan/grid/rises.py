@@ -14,6 +14,7 @@ from trendscan.grid import posterior
 from trendscan.grid.arithmetic import Belief, Logarithmic
 from trendscan.grid.likelihoods import log_chance_of_counts
 from trendscan.grid.scan import Scanned, scan
+from trendscan.special import time_scan
 
 
 def rises_and_falls(values: Any, earlier: Any, adjacent: Any, ties: str) -> tuple[Any, Any]:
@@ -102,7 +103,7 @@ def first_detections(
         return jnp.where(detected.at[state].get(mode="promise_in_bounds"), index, first), None
 
     never = jnp.full((len(states), detected.shape[1]), length, steps.dtype)
-    return {"first": jax.lax.scan(earlier, never, (steps, states.T), reverse=True)[0]}
+    return {"first": time_scan(earlier, never, (steps, states.T), reverse=True)[0]}
 
 
 def histories(

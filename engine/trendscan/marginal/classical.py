@@ -43,9 +43,8 @@ def kendall_sums(values: Float[Array, "time series"]) -> tuple[Array, Array, Arr
         signs = (values[time] > earlier).astype(whole) - (values[time] < earlier)
         return signs.sum(0, whole), (values[time] == earlier).sum(0, whole)
 
-    signs, equals = jax.tree.map(
-        lambda a: a.astype(values.dtype), jax.lax.map(against_earlier, jnp.arange(length))
-    )
+    sums = special.each(against_earlier, jnp.arange(length))
+    signs, equals = (a.astype(values.dtype) for a in sums)
     count, s, tied = (
         special.running_sum(a) for a in (1.0 - jnp.isnan(values), signs, equals * (equals + 2) / 3)
     )
@@ -68,3 +67,37 @@ def mann_kendall(values: Float[Array, "series time"]) -> dict[str, Array]:
         "p_value": p_value,
         "tau": 2 * s / (count * (count - 1)),
     }
+
+
+def sen_slopes(
+    values: Float[Array, "series time"], time: Float[Array, " time"]
+) -> dict[str, Array]:
+    """Kernel: the median slope between pairs, by bisection, which holds none of them in memory.
+
+    Each pair is counted in both orders. The bounds move onto slopes, and so end on the middle two.
+    """
+    per_span = special.stored(1 / (time[:, None] - time))
+
+    def one(values: Array) -> Array:
+        count = (~jnp.isnan(values)).sum(dtype=jnp.int32)
+        half = count * (count - 1) // 2
+
+        def around(cut: Array | float) -> tuple[Array, Array, Array]:
+            slopes = (values[:, None] - values) * per_span  # NaN where there is no pair
+            return (
+                (slopes <= cut).sum(dtype=jnp.int32),
+                jnp.where(slopes <= cut, slopes, -jnp.inf).max(),
+                jnp.where(slopes > cut, slopes, jnp.inf).min(),
+            )
+
+        def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+            low, high = bounds
+            middle = low / 2 + high / 2
+            under, below, above = around(jnp.where(middle < high, middle, low))
+            return jnp.where(under > half, low, above), jnp.where(under < half, high, below)
+
+        start = around(-jnp.inf)[2], around(jnp.inf)[1]
+        low, high = jax.lax.while_loop(lambda bounds: bounds[0] < bounds[1], halve, start)
+        return low / 2 + high / 2
+
+    return {"sen_slope": jax.vmap(one)(values)}

@@ -15,7 +15,7 @@ from trendscan.marginal.regression import Fit, Regression
 from trendscan.marginal.trend import Landmarks, TrendModel
 
 OVERSAMPLING = 16
-SHORTEST_SEGMENT = 4
+SHORTEST_SEGMENT = 5  # as in the models, so that one change never counts as a further one
 # A smooth curve's broadest bends are refitted freely, each from this many values. The noise's
 # memory takes up the finer ones.
 VALUES_FOR_BENDS = (0, 0, 100, 150)

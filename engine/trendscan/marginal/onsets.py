@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from trendscan.marginal.record import Record
+from trendscan.special import time_scan
 
 
 class Fold:
@@ -48,9 +49,7 @@ class Fold:
 
         folded = vectors.at[self.outer].get(mode="promise_in_bounds")
         widths = self.width.reshape(self.width.shape + (1,) * (vectors.ndim - 1))
-        _, (steps, ramps) = jax.lax.scan(
-            inwards, (jnp.zeros_like(folded[0]),) * 2, (folded, widths)
-        )
+        _, (steps, ramps) = time_scan(inwards, (jnp.zeros_like(folded[0]),) * 2, (folded, widths))
         return jax.lax.collapse(steps, 0, 2), jax.lax.collapse(ramps, 0, 2)
 
 

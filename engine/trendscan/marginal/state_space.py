@@ -17,6 +17,7 @@ from jaxtyping import Array
 
 from trendscan.marginal.noise import Noise, Prediction, Whitening
 from trendscan.marginal.onsets import Fold
+from trendscan.special import time_scan
 
 Vector = list[Array]
 Matrix = list[list[Array]]
@@ -91,7 +92,7 @@ def _filtered(noise: StateSpace, lags: Array, errors: Array | None) -> tuple[Gai
         return after, (gain, precision, after)
 
     start = jax.tree.map(lambda a: jnp.zeros_like(a[0]), added)
-    gain, precision, covariance = jax.lax.scan(update, start, (move, added, errors))[1]
+    gain, precision, covariance = time_scan(update, start, (move, added, errors))[1]
     return Gains(move, gain, precision), covariance
 
 
@@ -118,7 +119,7 @@ class Kalman(Whitening):
             return (state, carry[1] + error**2 * precision), error
 
         zeros = self._zeros(x)
-        (_, norms), errors = jax.lax.scan(forwards, (zeros, zeros[0]), (x, self.gains))
+        (_, norms), errors = time_scan(forwards, (zeros, zeros[0]), (x, self.gains))
         return errors, norms
 
     def _adjoint(self, errors: Array, of_last_state: Vector | None = None) -> Array:
@@ -132,7 +133,7 @@ class Kalman(Whitening):
             return applied(transposed(move), [state[0] - found, *state[1:]]), found
 
         each = (errors, self.gains, jnp.arange(len(errors)) == self.last)
-        return jax.lax.scan(backwards, self._zeros(errors), each, reverse=True)[1]
+        return time_scan(backwards, self._zeros(errors), each, reverse=True)[1]
 
     def whiten(self, x: Array) -> Array:
         return self._innovations(x)[0] * jnp.sqrt(self.gains.precision)
@@ -143,7 +144,7 @@ class Kalman(Whitening):
             state, error = applied(move, state), shock * jax.lax.rsqrt(precision)
             return [a + k * error for a, k in zip(state, gain, strict=True)], state[0] + error
 
-        return jax.lax.scan(forwards, self._zeros(shocks), (shocks, self.gains))[1]
+        return time_scan(forwards, self._zeros(shocks), (shocks, self.gains))[1]
 
     def solve(self, x: Array) -> tuple[Array, Array]:
         errors, norms = self._innovations(x)
@@ -192,6 +193,6 @@ class Kalman(Whitening):
         start = ([[zero] * size] * size, [zero] * size, [zero] * size, zero, zero, zero)
         move, wait = jax.tree.map(lambda a: jnp.roll(a, -1, 0), (move, lags * fold.record.step))
         each = (move, gain, precision * self.real[:, None, None], wait)
-        steps, ramps = jax.lax.scan(backwards, start, each, reverse=True)[1]
+        steps, ramps = time_scan(backwards, start, each, reverse=True)[1]
         steps, ramps = steps[fold.outer[:, 1]], ramps[fold.inner[:, 1]]
         return jax.lax.collapse(steps, 0, 2), jax.lax.collapse(ramps, 0, 2)

@@ -11,6 +11,7 @@ from trendscan.runtime import tuning
 from trendscan.runtime.checkpoint import fingerprint
 from trendscan.runtime.job import Along, Arrays, Job, Tiling
 from trendscan.runtime.options import Runtime, find_devices
+from trendscan.runtime.placement import placed, tiled
 from trendscan.runtime.programs import Program
 from trendscan.runtime.progress import progress_bar
 from trendscan.runtime.threads import in_threads, stop_if_abandoned
@@ -18,8 +19,10 @@ from trendscan.runtime.threads import in_threads, stop_if_abandoned
 
 def run(job: Job, runtime: Runtime) -> Arrays:
     """Return the kernel's outputs over the whole of the job's axes."""
-    tiling = Tiling(job, runtime)
-    optimised = not (runtime.one_off and _is_small(tiling))
+    runtime = placed(job, runtime)
+    runtime.used.add(runtime.hardware.name)
+    tiling = tiled(job, runtime)
+    optimised = not (runtime.one_off and runtime.hardware.is_cpu and _is_small(tiling))
     program = Program(
         job.kernel, tuple(job.static.items()), runtime.precision, optimised, tiling.loop
     )
@@ -28,7 +31,7 @@ def run(job: Job, runtime: Runtime) -> Arrays:
         devices = find_devices(runtime.device)
 
         def run_tile(index: int) -> Arrays | None:
-            outputs = program(tiling.inputs(index), devices[index % len(devices)])
+            outputs = program(tiling.inputs(index), devices[next(runtime.turns) % len(devices)])
             if job.reduction:
                 return outputs
             merger.take(index, outputs)  # gathering needs no order, so workers share the copying
@@ -102,7 +105,7 @@ def _run_as_tasks(program: Program, tiling: Tiling, runtime: Runtime) -> Iterato
             return kept
         indices = range(len(tiling))[number * size : (number + 1) * size]
         tiles = [tiling.inputs(index) for index in indices]
-        task = partial(_run_task, program, tiles, runtime.device, number)
+        task = partial(_run_task, program, tiles, runtime.device, next(runtime.turns))
         outputs = client.submit(task, pure=False).result() if client else task()
         if checkpoint:
             checkpoint.save(name, outputs)

@@ -102,7 +102,10 @@ class Job:
         axes: Each axis's length. Tiles are filled from the last axis.
         inputs: Pytrees of arrays. Those wrapped in `Along` are cut; the rest go to every tile.
         static: Hashable arguments that shape the compiled program.
-        footprint: Floats of working memory per element of a tile.
+        footprint: About how many floats of working memory an element of a tile needs. On a GPU
+            it is a first guess, which the compiler's own figure corrects.
+        cpu_footprint: The same on a CPU, if it differs.
+        passes: About how many times the kernel works over that memory.
         widest: Limits on a CPU tile's length along some axes.
         fill_first: An axis to fill tiles from instead, because its elements share work.
         shares_work: Whether much of the kernel's work is the same in every tile.
@@ -117,6 +120,12 @@ class Job:
     reduction: Reduction | None = None
     fill_first: str | None = None
     shares_work: bool = False
+    cpu_footprint: float | None = None
+    passes: float = 32
+
+    @property
+    def work(self) -> float:
+        return math.prod(self.axes.values()) * self.footprint * self.passes
 
 
 class Loop(NamedTuple):
@@ -166,8 +175,13 @@ class Tiling:
         return Loop(length, tiles, tuple(itertools.chain(*positions)))
 
     def _fill(self, runtime: Runtime, wanted: dict[str, int]) -> None:
-        room = runtime.hardware.tile_bytes / (8 * self.job.footprint)
-        widest = self.job.widest if runtime.hardware.is_cpu else {}
+        hardware, job = runtime.hardware, self.job
+        if hardware.is_cpu:
+            room = hardware.tile_bytes / (8 * (job.cpu_footprint or job.footprint))
+        else:
+            share = math.prod(wanted.values()) / hardware.devices  # so that each gets a tile
+            room = min(hardware.tile_bytes / (8 * job.footprint), share)
+        widest = job.widest if hardware.is_cpu else {}
         self.shape: dict[str, int] = {}
         axes = sorted(self.job.axes, key=lambda axis: axis == self.job.fill_first)
         for axis in reversed(axes):

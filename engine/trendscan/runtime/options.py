@@ -1,7 +1,9 @@
 """Where and how an analysis runs."""
 
+import itertools
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -26,7 +28,7 @@ class RunOptions(TypedDict, total=False):
     Attributes:
         precision: "float64" (the default) or "float32".
         device: "cpu", "gpu", or one device such as "gpu:1". By default, all the devices of
-            JAX's default back end.
+            JAX's default back end, and the CPU for work that would not gain from a GPU.
         threads: Tiles in flight. By default two for each core or GPU.
         tile: An upper limit on a tile's length along every axis.
         executor: A `dask.distributed.Client` that runs the tiles.
@@ -48,7 +50,12 @@ class RunOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Runtime:
-    """Checked `RunOptions`."""
+    """Checked `RunOptions`, for one call.
+
+    Attributes:
+        turns: Counts the call's tiles, so that its jobs together go round the devices.
+        used: The names of the hardware that has had work.
+    """
 
     precision: str = "float64"
     device: str | None = None
@@ -58,6 +65,8 @@ class Runtime:
     checkpoint: Checkpoint | None = None
     progress: bool = True
     one_off: bool = False
+    turns: Iterator[int] = field(default_factory=itertools.count, compare=False, repr=False)
+    used: set[str] = field(default_factory=set, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         choice("precision", self.precision, ("float64", "float32"))
@@ -78,6 +87,10 @@ class Runtime:
             return describe_hardware(self.device)
         return self.executor.submit(describe_hardware, self.device, pure=False).result()
 
+    @cached_property
+    def on_cpu(self) -> "Runtime":
+        return replace(self, device="cpu")
+
     @property
     def fits_this_cpu(self) -> bool:
         """Whether work may be cut to suit this machine's cores. A checkpoint must suit any."""
@@ -92,12 +105,19 @@ class Runtime:
         units = max(cores(), len(devices)) if devices[0].platform == "cpu" else len(devices)
         return self.threads or 2 * units
 
+    @property
+    def host_workers(self) -> int:
+        """For work outside the kernels."""
+        return self.threads or 2 * cores()
+
 
 @dataclass(frozen=True)
 class Hardware:
     name: str
     tile_bytes: int
     is_cpu: bool
+    devices: int = 1
+    has_cpu: bool = True  # which JAX_PLATFORMS can rule out
 
 
 def cores() -> int:
@@ -118,10 +138,10 @@ def _find_devices(device: str | None) -> tuple[Any, ...]:
     choice("device", platform, ("cpu", "gpu", "cuda"))
     try:
         found = jax.local_devices(backend=platform)
-    except RuntimeError:
+    except RuntimeError as error:
         raise InputError(
-            f"device is {device!r}, but JAX sees no such device here; install trendscan's "
-            "'cuda' extra on a machine with an NVIDIA GPU, or choose 'cpu'."
+            f"device is {device!r}, but JAX cannot start one ({error}); install trendscan's "
+            "'cuda' or 'cuda12' extra on a machine with an NVIDIA GPU, or choose 'cpu'."
         ) from None
     if not index:
         return tuple(found)
@@ -135,7 +155,8 @@ def describe_hardware(device: str | None) -> Hardware:
     if first.platform == "cpu":
         return Hardware(name, CPU_TILE_BYTES, True)
     memory = (first.memory_stats() or {}).get("bytes_limit", 2**33)
-    return Hardware(name, memory // GPU_TILE_SHARE, False)
+    has_cpu = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
+    return Hardware(name, memory // GPU_TILE_SHARE, False, len(devices), has_cpu)
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:

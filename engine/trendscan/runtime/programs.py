@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,9 +10,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxprs_in_params
 
 from trendscan.runtime import program_cache
 from trendscan.runtime.job import Loop
+from trendscan.runtime.tuning import GPU_TILES_IN_FLIGHT
+from trendscan.special import FOR_GPU
 
 CPU_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -21,7 +24,10 @@ CPU_COMPILER_OPTIONS: dict[str, Any] = {
 }
 
 _compiled: dict[tuple, Any] = {}
-_locks: dict[tuple, threading.Lock] = {}
+_memories: dict[tuple, int] = {}
+_steps: dict[tuple, int] = {}
+_locks: dict[tuple, Any] = {}
+_places: dict[Any, threading.Semaphore] = {}
 
 
 @contextmanager
@@ -50,34 +56,101 @@ class Program:
     loop: Loop | None = None
 
     def __call__(self, inputs: dict[str, Any], device: Any) -> dict[str, np.ndarray]:
-        leaves, structure = jax.tree.flatten(inputs)
-        leaves = [np.asarray(leaf) for leaf in leaves]
-        key = (self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), device)
-        with jax_settings(self.precision):
-            if key not in _compiled:
-                with _locks.setdefault(key, threading.Lock()):
-                    if key not in _compiled:
-                        build = partial(self._compile, structure, leaves, device)
-                        _compiled[key] = program_cache.fetch(key, device, build)
-            outputs = _compiled[key](*leaves)
-        return {name: np.asarray(value) for name, value in outputs.items()}
+        leaves, structure = _flattened(inputs)
+        compiled = self.compiled(structure, leaves, device)
+        with jax_settings(self.precision), _place_on(device):
+            outputs = compiled(*leaves)
+            return {name: np.asarray(value) for name, value in outputs.items()}
 
-    def flat(self, structure: Any) -> Callable[..., dict[str, Any]]:
+    def compiled(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
+        key = self._key(structure, leaves, device)
+
+        def build() -> Any:
+            with jax_settings(self.precision):
+                return program_cache.fetch(
+                    key, device, partial(self._compile, structure, leaves, device)
+                )
+
+        return _once(_compiled, key, build)
+
+    def memory(self, inputs: dict[str, Any], device: Any) -> int:
+        """The bytes of its temporaries and outputs, as the compiler reports them."""
+        leaves, structure = _flattened(inputs)
+
+        def reported() -> int:
+            sizes = self.compiled(structure, leaves, device).memory_analysis()
+            return sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+
+        return _once(_memories, self._key(structure, leaves, device), reported)
+
+    def steps(self, inputs: dict[str, Any]) -> int:
+        """The turns of loops that it would take in sequence on a GPU."""
+        leaves, structure = _flattened(inputs)
+
+        def counted() -> int:
+            with jax_settings(self.precision):
+                return _turns(jax.make_jaxpr(self.flat(structure, True))(*leaves).jaxpr)
+
+        return _once(_steps, self._key(structure, leaves, None), counted)
+
+    def _key(self, structure: Any, leaves: list[np.ndarray], device: Any) -> tuple:
+        return self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), device
+
+    def flat(self, structure: Any, for_gpu: bool) -> Callable[..., dict[str, Any]]:
         """The kernel as a function of its input leaves."""
         kernel = partial(self.kernel, **dict(self.static))
         kernel = partial(_in_tiles, kernel, self.loop) if self.loop else kernel
-        return lambda *leaves: kernel(**structure.unflatten(leaves))
+
+        def traced(*leaves: Any) -> dict[str, Any]:
+            token = FOR_GPU.set(for_gpu)
+            try:
+                return kernel(**structure.unflatten(leaves))
+            finally:
+                FOR_GPU.reset(token)
+
+        return traced
 
     def _compile(self, structure: Any, leaves: list[np.ndarray], device: Any) -> Any:
         placement = jax.sharding.make_single_device_sharding(device)
-        jitted = jax.jit(self.flat(structure), in_shardings=placement, out_shardings=placement)
-        lowered = jitted.lower(*leaves)
+        kernel = self.flat(structure, device.platform != "cpu")
+        lowered = jax.jit(kernel, in_shardings=placement, out_shardings=placement).lower(*leaves)
         if device.platform == "cpu":
             effort: dict[str, Any] = {} if self.optimised else {"xla_backend_optimization_level": 0}
             # The options only add speed, and XLA may drop any of them.
             with suppress(jax.errors.JaxRuntimeError):
                 return lowered.compile({**CPU_COMPILER_OPTIONS, **effort})
         return lowered.compile()
+
+
+def _flattened(inputs: dict[str, Any]) -> tuple[list[np.ndarray], Any]:
+    leaves, structure = jax.tree.flatten(inputs)
+    return [np.asarray(leaf) for leaf in leaves], structure
+
+
+def _once(known: dict[tuple, Any], key: tuple, find: Callable[[], Any]) -> Any:
+    if key not in known:
+        with _locks.setdefault(key, threading.RLock()):
+            if key not in known:
+                known[key] = find()
+    return known[key]
+
+
+def _place_on(device: Any) -> AbstractContextManager:
+    """However many threads have tiles for a GPU, only a few hold its memory."""
+    if device.platform == "cpu":
+        return nullcontext()
+    return _places.setdefault(device, threading.Semaphore(GPU_TILES_IN_FLIGHT))
+
+
+def _turns(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        given = equation.params
+        inner = sum(map(_turns, jaxprs_in_params(given)))
+        if equation.primitive.name == "scan":
+            inner = given["length"] * inner + given["length"] // max(given["unroll"], 1)
+        total += inner
+    return total
 
 
 def _in_tiles(

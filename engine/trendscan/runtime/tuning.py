@@ -2,7 +2,10 @@
 
 # Tiles and tasks.
 CPU_TILE_BYTES = 2**22  # about what a core's caches hold
-GPU_TILE_SHARE = 64  # of the device's memory: leaves room for temporaries and tiles in flight
+GPU_TILE_SHARE = 16  # of the device's memory: leaves room for temporaries and tiles in flight
+GPU_TILES_IN_FLIGHT = 3  # one arriving, one at work and one leaving
+WORTH_A_GPU = 2**28  # of a job's `work`, below which a CPU finishes within milliseconds
+MOST_GPU_STEPS = 4000  # turns of a program's loops, each of which launches up to a dozen kernels
 TILES_PER_CALL = 8  # on a CPU, where a call costs a fifth of a tile
 SHARING_TILES_PER_CALL = 32  # where each call first does work that all its tiles share
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
@@ -14,6 +17,7 @@ MODEST_SERIES, MODEST_LENGTH = 512, 256  # up to which padding costs less than m
 
 # Blocks, and what the host holds at once.
 BLOCK_FLOATS, BLOCK_RESULT_FLOATS = 2**19, 2**24  # in and out: enough for a few tasks a core
+GPU_BLOCK_FLOATS = 2**22  # enough to fill a GPU, while other cores prepare the next blocks
 BLOCKS_IN_FLIGHT = 8  # beyond which the interpreter's lock, not the cores, sets the pace
 RETURNED_FLOATS = 2**21  # of replicates' summaries, so that memory does not grow with their count
 MAX_CROSSED = 64  # series and settings of a zip that are crossed, which is cheaper than splitting

@@ -16,7 +16,7 @@ from trendscan.runtime.job import Arrays
 from trendscan.runtime.options import RunOptions, Runtime, require_memory
 from trendscan.runtime.progress import progress_bar
 from trendscan.runtime.threads import concurrently
-from trendscan.runtime.tuning import BLOCK_FLOATS, BLOCK_RESULT_FLOATS
+from trendscan.runtime.tuning import BLOCK_FLOATS, BLOCK_RESULT_FLOATS, GPU_BLOCK_FLOATS
 from trendscan.series.batch import Batch
 from trendscan.series.status import STATUS_TEXT, refusal
 from trendscan.spec import Spec, choice
@@ -105,7 +105,7 @@ class Study:
         arrays = plan.empty(series, dtype)
 
         def analyse(positions: np.ndarray, block: np.ndarray) -> None:
-            plan.fill(arrays, positions, batch.prepared(block), self.runtime.workers)
+            plan.fill(arrays, positions, batch.prepared(block), self.runtime.host_workers)
 
         blocks = math.ceil(series / rows)
         with progress_bar(blocks, self.runtime.progress) as advance:
@@ -140,7 +140,8 @@ class Study:
             variables[name] = xr.Variable(
                 dims, arrays[name].reshape(shape), attrs_of(name, self.attrs), fastpath=True
             )
-        result = xr.Dataset(variables, coords or None, self.attrs)
+        device = " and ".join(sorted(self.runtime.used)) or self.attrs["device"]
+        result = xr.Dataset(variables, coords or None, self.attrs | {"device": device})
         for axis in axes:
             for dim in set(axis.given) & set(series.dims):
                 cross(series, axis)  # refuses unequal labels
@@ -150,7 +151,7 @@ class Study:
 
 def _block_rows(series: int, length: int, outputs: int, runtime: Runtime) -> int:
     """A power of two, which makes whole tiles; or every series, rather than leave a stub."""
-    floats = max(BLOCK_FLOATS, runtime.hardware.tile_bytes // 64)  # more, to fill a GPU's tiles
+    floats = BLOCK_FLOATS if runtime.hardware.is_cpu else GPU_BLOCK_FLOATS
     if runtime.fits_this_cpu:  # each core then gets whole tasks
         floats *= min(max(runtime.workers // 4, 1), 8)
     fitting = min(floats // length, BLOCK_RESULT_FLOATS // outputs)

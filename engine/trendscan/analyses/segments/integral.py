@@ -5,7 +5,6 @@ survey finds the rhos that matter and the variance that suits each, and only tho
 """
 
 import math
-from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -123,18 +122,9 @@ class Integral:
         padded = np.arange(-(-count // width) * width).clip(max=count - 1)
         given = jax.tree.map(lambda a: a[padded], {"lanes": lanes, "precision": precision})
         inputs = {name: Along("lane", one) for name, one in given.items()}
-        job = Job(
-            kernel,
-            {"lane": len(padded)},
-            inputs,
-            {"own": self.prior.own, **static},
-            1,
-            {"lane": width},
-        )
-        if not self.runtime.hardware.is_cpu:
-            job = replace(
-                job, footprint=self.length * precision[0].size * (static.get("counts", 0) + 16)
-            )
+        footprint = self.length * precision[0].size * (static.get("counts", 0) + 16)
+        axes, static = {"lane": len(padded)}, {"own": self.prior.own, **static}
+        job = Job(kernel, axes, inputs, static, footprint, {"lane": width}, cpu_footprint=1)
         return {name: a[:count] for name, a in run(job, self.runtime).items()}
 
     def surveyed(self) -> tuple[np.ndarray, np.ndarray]:

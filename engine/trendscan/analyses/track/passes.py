@@ -105,6 +105,7 @@ class Passes:
         """A setting whose matrix is large takes a CPU's tile alone, which keeps it in the cache."""
         if has_large_matrix(inputs["transition"].tree, self.grids):
             job["widest"] = job.get("widest", {}) | {"setting": 1}
+        job = {"passes": self.length} | job
         return run(Job(kernel, axes, inputs, footprint=footprint, **job), self.runtime)
 
     def _certified(
@@ -179,7 +180,9 @@ class Passes:
         shortfall, edge, weight = np.empty((3, series, settings), self.runtime.dtype)
 
         def fill(chosen: np.ndarray, transition: Transition) -> None:
-            step = max(1, MESSAGE_FLOATS // (len(chosen) * lanes * self.cells))
+            step = (
+                series if lanes == priors else max(1, MESSAGE_FLOATS // len(chosen) // self.cells)
+            )
             for start in range(0, series, step):
                 rows = slice(start, start + step)
                 part = Data(*(array[rows] for array in data))
@@ -187,7 +190,8 @@ class Passes:
                 inputs["count"] = len(self.time)
                 inputs["log_prior"] = Along("prior", self.log_prior[:lanes])
                 found = self._messages(inputs, len(part.value), len(chosen), lanes, motion)
-                log_evidence[rows, chosen] = weighed = self._weighed(found["message"], motion)
+                weighed = found["message"] if lanes == priors else self._weighed(found["message"])
+                log_evidence[rows, chosen] = weighed
                 shortfall[rows, chosen] = weighed.min(2) - found["best_case"][..., 0]
                 edges = np.fmax(found["edge"], found["mean_edge"]) if moves else found["edge"]
                 edge[rows, chosen], weight[rows, chosen] = edges[..., 0], weighed[..., 0]
@@ -207,11 +211,12 @@ class Passes:
         sharing = max(self.sharing, lanes // min(series, across))
         widest = {"series": across, "setting": sharing, "prior": max(1, sharing // settings)}
         footprint = self._footprint(motion, inputs["model"].slack)
-        return self._run(filters.first_messages, axes, inputs, footprint, widest=widest)
+        static = {"weighed": priors == len(self.log_prior)}
+        return self._run(
+            filters.first_messages, axes, inputs, footprint, widest=widest, static=static
+        )
 
-    def _weighed(self, messages: np.ndarray, motion: Motion) -> np.ndarray:
-        if motion.restarts or len(self.log_prior) == 1:
-            return log_sum(messages + self.log_prior, -1)
+    def _weighed(self, messages: np.ndarray) -> np.ndarray:
         flat = messages.reshape(-1, self.cells)
         inputs = {
             "log_likelihood": Along("row", flat),

@@ -33,7 +33,7 @@ from trendscan.marginal.onsets import Fold, Products
 from trendscan.marginal.record import Prefixes
 from trendscan.marginal.state_space import Kalman, Matrix, StateSpace
 from trendscan.spec import CORRELATION, Given, Numbers, given, swept
-from trendscan.special import autoregressive, stored
+from trendscan.special import autoregressive, stored, time_scan
 
 
 class Gap(NamedTuple):
@@ -202,7 +202,7 @@ class Tridiagonal(Whitening):
         ]
         zero = jnp.zeros_like(weights[0][0])
         start = (zero + 0.5, [zero] * 3, Products(*[zero] * 4))
-        _, found = jax.lax.scan(inwards, start, (outer, rises, fold.width[..., None], *weights))
+        _, found = time_scan(inwards, start, (outer, rises, fold.width[..., None], *weights))
         return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), found)
 
 

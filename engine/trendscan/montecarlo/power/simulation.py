@@ -124,7 +124,7 @@ class Simulation:
         more_inputs: dict[str, Any],
         **more_static: bool,
     ) -> Job:
-        key, together = stream_key(self.seed, stream), not self.runtime.hardware.is_cpu
+        key = stream_key(self.seed, stream)
         trial = trials.Trial(
             self.process, test.statistic, self.setup.prefixes, self.observed, key, replicates
         )
@@ -135,13 +135,13 @@ class Simulation:
             **more_inputs,
         }
         axes = {"setting": len(next(iter(settings.values()))), "replicate": replicates}
-        static = {"length": int(self.lengths[-1]), "together": together, **more_static}
+        static = {"length": int(self.lengths[-1]), **more_static}
         floats = test.statistic.footprint(len(self.time), len(self.counts))
         floats = max(floats, len(test.positions) * len(self.counts))  # the rules' verdicts
         # A CPU takes a tile's settings in turn: they share its shocks, and add no memory.
-        fitting = self.runtime.hardware.tile_bytes // (8 * floats)
+        fitting = tuning.CPU_TILE_BYTES // (8 * floats)
         widest = {"replicate": max(8, fitting), "setting": tuning.SETTINGS_PER_TILE}
-        return Job(kernel, axes, inputs, static, floats if together else 1, widest, reduction)
+        return Job(kernel, axes, inputs, static, floats, widest, reduction, cpu_footprint=1)
 
     def _calibrated(self, test: Test, rates: np.ndarray) -> np.ndarray:
         """Thresholds [setting, rule, 3, length]: the null's quantile, and one sd to each side."""

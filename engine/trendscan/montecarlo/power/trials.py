@@ -1,15 +1,15 @@
 """Kernels that draw series and test them on the device, keeping only counts or extremes."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan.marginal.record import Prefixes
 from trendscan.sampling.draws import Process, Setting
 from trendscan.spec import Numbers
+from trendscan.special import each
 from trendscan.study.analysis import Statistic
 
 
@@ -34,16 +34,9 @@ def _tester(trial: Trial, replicates: Array, length: int) -> Callable[[Setting],
     return test
 
 
-def _over_settings(function: Callable[[Any], Any], arguments: Any, together: bool) -> Any:
-    """All settings at once fills a GPU; one at a time stays in a CPU's cache."""
-    return jax.vmap(function)(arguments) if together else jax.lax.map(function, arguments)
-
-
-def statistics(
-    trial: Trial, settings: Setting, replicates: Array, length: int, together: bool
-) -> dict[str, Array]:
+def statistics(trial: Trial, settings: Setting, replicates: Array, length: int) -> dict[str, Array]:
     """Kernel: the statistic [setting, length, replicate]."""
-    return {"statistic": _over_settings(_tester(trial, replicates, length), settings, together)}
+    return {"statistic": each(_tester(trial, replicates, length), settings)}
 
 
 def detections(
@@ -52,7 +45,6 @@ def detections(
     thresholds: Float[Array, "setting rule length"],
     replicates: Array,
     length: int,
-    together: bool,
     stopping: bool,
 ) -> dict[str, Array]:
     """Kernel: counts [setting, rule, length] of replicates `detected`, or `stopped` by then."""
@@ -67,4 +59,4 @@ def detections(
             counts["stopped"] = (first <= looks).sum(2, jnp.int32)
         return counts
 
-    return _over_settings(count, (settings, thresholds), together)
+    return each(count, (settings, thresholds))
