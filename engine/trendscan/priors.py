@@ -1,5 +1,6 @@
-"""Priors: on a grid for `upticks`, `slope` and `track`; `Box` and `Conjugate` for `evidence`."""
+"""Priors: on a rate, a chance, a noise or a change's time; `Box` and `Conjugate` for `evidence`."""
 
+from trendscan.analyses.pool.prior import from_stations
 from trendscan.grid.priors import Beta, Cauchy, Jeffreys, Mixture, Normal, PowerLaw, Table, Uniform
 from trendscan.marginal.box import Box
 from trendscan.marginal.conjugate import Conjugate
@@ -15,4 +16,5 @@ __all__ = [
     "PowerLaw",
     "Table",
     "Uniform",
+    "from_stations",
 ]

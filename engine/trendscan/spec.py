@@ -5,7 +5,7 @@ recompile; only `static` fields are part of a compiled program. `equinox.Module`
 same, but importing it would add a seventh to the start of every command.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from numbers import Real
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
         def __get__(self, spec: object, owner: type) -> jax.Array: ...
 
-        def __set__(self, spec: object, value: ArrayLike | None) -> None: ...
+        def __set__(self, spec: object, value: "ArrayLike | Spec | None") -> None: ...
 
 else:
     Given = object  # `Spec` checks it, and names the remedy
@@ -166,8 +166,14 @@ class Spec:
     def __post_init__(self) -> None:
         for item in fields(self):
             value, domain = getattr(self, item.name), item.metadata.get("domain")
+            if hasattr(value, "log_weights") and self.takes_prior(item.name):
+                continue
             if domain and not (value is None and item.default is None):
                 vars(self)[item.name] = sweepable(self.named(item.name), value, domain)
+
+    def takes_prior(self, argument: str) -> bool:
+        """Whether this hyperparameter may be a prior in place of a number."""
+        return False
 
     def named(self, argument: str) -> str:
         """How an error message names one of this spec's arguments."""
@@ -177,16 +183,42 @@ class Spec:
         """The arguments that would make this spec again."""
         return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
 
-    def hyperparameters(self) -> dict[str, Any]:
-        """The arguments that may be swept, leaving out those not given."""
+    def _declared(self) -> dict[str, Any]:
         names = (
             name for name, one in self.__dataclass_fields__.items() if "domain" in one.metadata
         )
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
+    def priors(self) -> dict[str, Any]:
+        """The hyperparameters that were given as priors."""
+        return {name: one for name, one in self._declared().items() if isinstance(one, Spec)}
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """The arguments that may be swept, leaving out those not given.
+
+        A prior's own arguments stand in for it, with names such as `rho_a`.
+        """
+        found: dict[str, Any] = {}
+        for name, value in self._declared().items():
+            if isinstance(value, Spec):
+                found |= {f"{name}_{key}": one for key, one in value.hyperparameters().items()}
+            else:
+                found[name] = value
+        return found
+
+    def filled(self, values: Mapping[str, Any]) -> Self:
+        """A copy whose hyperparameters, and those of its priors, come from `values`."""
+        changes = {
+            name: one.replaced(**{key: values[f"{name}_{key}"] for key in one.hyperparameters()})
+            if isinstance(one, Spec)
+            else values[name]
+            for name, one in self._declared().items()
+        }
+        return self.replaced(**changes)
+
     def blank(self) -> Self:
         """A copy without the hyperparameters, which a kernel fills in for each setting."""
-        return self.replaced(**dict.fromkeys(self.hyperparameters()))
+        return self.replaced(**dict.fromkeys(self._declared()))
 
     def replaced(self, **changes: Any) -> Self:
         """A copy with some fields changed, unchecked."""

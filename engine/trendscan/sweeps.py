@@ -1,7 +1,8 @@
 """A list is a sweep: hyperparameters become labelled dimensions, flattened for the kernels."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -96,13 +97,20 @@ class Sweep(NamedTuple):
 
 
 class Family(NamedTuple):
-    """One swept spec, or a dict of unswept ones, as members laid end to end along an axis."""
+    """One spec or a dict of them, as members whose sweeps lie end to end along an axis."""
 
     axis: Axis
     members: list[tuple[Any, Sweep]]
 
     @classmethod
-    def of(cls, argument: str, given: Any, kind: type[Spec], prefix: str | None = None) -> "Family":
+    def of(
+        cls,
+        argument: str,
+        given: Any,
+        kind: type[Spec],
+        prefix: str | None = None,
+        sweep_of: Callable[[Any], Sweep] | None = None,
+    ) -> "Family":
         specs = list(given.values()) if isinstance(given, Mapping) else [given]
         if not specs:
             raise InputError(f"{argument} is an empty dict; give at least one {argument}.")
@@ -113,9 +121,36 @@ class Family(NamedTuple):
                     "or a dict of them."
                 )
         prefix = f"{argument}_" if prefix is None else prefix
-        members = [(spec, Sweep.of(spec.hyperparameters(), prefix)) for spec in specs]
+        members = [
+            (spec, sweep_of(spec) if sweep_of else Sweep.of(spec.hyperparameters(), prefix))
+            for spec in specs
+        ]
         if not isinstance(given, Mapping):
             return cls(members[0][1].axis, members)
-        if any(sweep.axis.dims for _, sweep in members):
-            raise InputError(f"a dict of {argument}s cannot hold sweeps; give each single values.")
-        return cls(Axis.over(argument, [str(name) for name in given]), members)
+        if any(sweep.axis.given for _, sweep in members):
+            raise InputError(f"a dict of {argument}s cannot hold DataArrays; give it plain lists.")
+        axes = [sweep.axis for _, sweep in members]
+        labels = [_spelt(str(name), axis, prefix) for name, axis in zip(given, axes, strict=True)]
+        joined = Axis.over(argument, np.concatenate(labels))
+        if joined.size > len(members):
+            families = np.repeat([*map(str, given)], [axis.size for axis in axes])
+            coords = {**joined.coords, f"{argument}_family": (argument, families)}
+            joined = joined._replace(coords=coords)
+        return cls(joined, members)
+
+    def runs(self, others: Axis) -> list[np.ndarray]:
+        """Each member's positions along `cross(axis, others)`."""
+        ends = np.cumsum([cross(sweep.axis, others).size for _, sweep in self.members])
+        return np.split(np.arange(ends[-1]), ends[:-1])
+
+
+def _spelt(name: str, axis: Axis, prefix: str) -> list[str]:
+    """Labels such as "normal, sd=0.1"."""
+    each = [
+        [
+            f"{dim.removeprefix(prefix)}={label if isinstance(label, str) else format(label, 'g')}"
+            for label in _labels(axis.coords[dim])
+        ]
+        for dim in axis.dims
+    ]
+    return [", ".join([name, *parts]) for parts in itertools.product(*each)]

@@ -152,7 +152,7 @@ class _Checked:
         self.times, noise = times, model["noise"]
         extras = ["trend", "rate", *parts.unswept_with_changes("analyse", **model)]
         sized = any(one.EFFECTS for one in parts.chosen_models(model["models"]))
-        optional = {"fit": with_fit, "rho": noise.free(), "change_size": sized}
+        optional = {"fit": with_fit, "rho": noise.free() or noise.priors(), "change_size": sized}
         extras += [name for name, is_wanted in optional.items() if is_wanted]
         main: dict[str, Any] = {
             "level": level,

@@ -31,6 +31,7 @@ def forecast(
     noise: Noises = None,
     min_segment: Any = None,
     outliers: str = "aside",
+    change_prior: Any = None,
     covariates: Any = None,
     lag: Any = 0,
     errors: Any = None,
@@ -60,7 +61,7 @@ def forecast(
     """
     settings = {"until": until, "models": models, "noise": noise, "rho": rho, "scale": scale}
     settings |= {"threshold": threshold, "min_segment": min_segment, "outliers": outliers}
-    settings |= {"level": level, "frequency": frequency}
+    settings |= {"change_prior": change_prior, "level": level, "frequency": frequency}
     settings |= {"covariates": covariates, "lag": lag, "errors": errors, "ensemble": ensemble}
     study, settings = opened("forecast", Comparison, y, settings, options)
     assert study.adjustments is not None

@@ -10,6 +10,7 @@ import trendscan as ts
 from trendscan.cli.bench import bench
 from trendscan.cli.options import (
     Adjusting,
+    ChangePrior,
     Ensemble,
     Frequency,
     Level,
@@ -91,6 +92,7 @@ def forecast(
         float | None, option("The last year to forecast. By default 30 years on.", metavar="YEAR")
     ] = None,
     threshold: Annotated[Text, option("A value, or a list: when does the curve cross it?")] = None,
+    change_prior: ChangePrior = None,
     ensemble: Ensemble = None,
     level: Level = 0.95,
     frequency: Frequency = "annual",
@@ -100,7 +102,9 @@ def forecast(
 
     with _session(reading, writing, running) as session:
         y = session.input.series
-        settings = session.settings(threshold=threshold, **asdict(modelling))
+        settings = session.settings(
+            threshold=threshold, change_prior=change_prior, **asdict(modelling)
+        )
         settings |= {"level": level, "frequency": frequency, "ensemble": ensemble}
         settings |= session.adjustments(adjusting)
         last = forecast_end(y, frequency) if until is None else until
@@ -322,7 +326,13 @@ def sensitivity(
         Texts, option("The priors to sweep, such as 'Normal(0, geomspace(0.001,0.1,20))'.")
     ] = None,
     scale: Annotated[Text, option("For compare: the prior scales to sweep.")] = None,
-    rho: Annotated[Text, option("Fixed AR(1) correlations to sweep, in place of --noise.")] = None,
+    rho: Annotated[
+        Text, option("In place of --noise: AR(1) correlations, or priors such as 'Beta([1,4],2)'.")
+    ] = None,
+    change_prior: ChangePrior = None,
+    epsilon: Annotated[
+        float | None, option("For slope: the share of each prior that may be anything; 0.1.")
+    ] = None,
     model: Annotated[
         Text, option("For evidence: the model to set against the constant one.")
     ] = None,
@@ -346,9 +356,10 @@ def sensitivity(
     with _session(reading, writing, running) as session:
         y = session.input.series
         settings = session.settings(prior=prior, scale=scale, rho=rho, bootstrap=bootstrap)
-        settings |= session.settings(**asdict(modelling)) | session.adjustments(adjusting)
-        settings |= {
+        settings |= session.settings(change_prior=change_prior, **asdict(modelling))
+        settings |= session.adjustments(adjusting) | {
             "model": model,
+            "epsilon": epsilon,
             "threshold": threshold,
             "replicates": replicates,
             "seed": seed,

@@ -47,10 +47,11 @@ class Reading(make_dataclass("Flags", map(_reading_field, fields(Options)))):  #
 @dataclass
 class Modelling:
     noise: Annotated[
-        Text, modelling("ARMA (the default), AR1, AR2, LongMemory or White; or 'AR1(0.5)'.")
+        Text, modelling("ARMA (the default), AR1, AR2, LongMemory or White; or 'AR1(Beta(2,2))'.")
     ] = None
     models: Annotated[
-        Text, modelling("With commas. By default constant,linear,hinge,step,smooth.")
+        Text,
+        modelling("By default constant,linear,hinge,step,smooth. Odds: '{constant: 9, step: 1}'."),
     ] = None
     min_segment: Annotated[
         Text, modelling("The fewest values beside a change point. By default a tenth, or 5.")
@@ -141,3 +142,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     spread.__signature__ = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in flat])  # type: ignore[attr-defined]
     spread.__annotations__ = {one.name: one.annotation for one in flat}
     return spread
+
+
+ChangePrior = Annotated[
+    Texts, modelling("On the time of any change, such as 'Normal(1975,10)'; repeat it for several.")
+]

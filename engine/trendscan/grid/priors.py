@@ -41,6 +41,17 @@ class Prior(Spec, ABC):
         weights = self.log_weights(edges)
         return weights - special.log_sum_exp(weights)
 
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        """Up to a constant, in NumPy. It broadcasts against the prior's arguments."""
+        raise InputError(
+            f"{type(self).__name__} has no density, which this prior needs; give a Normal, a "
+            "Cauchy, a Beta, a Uniform or a PowerLaw."
+        )
+
+    def jumps(self) -> np.ndarray:
+        """Where the density is not continuous."""
+        return np.empty(0)
+
     def extents(self) -> list[tuple[Any, Any]]:
         """Where the prior has structure, as (centre, scale) pairs that a grid should resolve."""
         raise InputError(f"{type(self).__name__} has no scale of its own here; give grid= too.")
@@ -58,6 +69,12 @@ class Uniform(Prior):
 
     def log_weights(self, edges: Array) -> Array:
         return jnp.log(jnp.diff(jnp.clip(edges, self.low, self.high)))
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return np.where(np.clip(x, self.low, self.high) == x, 0, -np.inf)
+
+    def jumps(self) -> np.ndarray:
+        return np.concatenate([np.empty(0), *map(np.ravel, self.hyperparameters().values())])
 
     def extents(self) -> list[tuple[Any, Any]]:
         if self.low is None or self.high is None:
@@ -77,6 +94,9 @@ class Normal(Prior):
             centre, half, special.normal_log_tail, special.normal_log_density
         )
 
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return np.square((x - self.mean) / self.sd) / -2
+
     def extents(self) -> list[tuple[Any, Any]]:
         return [(self.mean, self.sd)]
 
@@ -91,6 +111,9 @@ class Cauchy(Prior):
         centre, half = _standardised(edges, self.centre, self.scale)
         return jnp.log(jnp.arctan2(2 * half, 1 + (centre - half) * (centre + half)))
 
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return -np.log1p(np.square((x - self.centre) / self.scale))
+
     def extents(self) -> list[tuple[Any, Any]]:
         return [(self.centre, self.scale)]
 
@@ -103,6 +126,14 @@ class Beta(Prior):
 
     def log_weights(self, edges: Array) -> Array:
         return special.beta_log_masses(jnp.clip(edges, 0, 1), self.a, self.b)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        inside = (self.a - 1) * np.log(x) + (self.b - 1) * np.log1p(-x)
+        return np.where((x > 0) & (x < 1), inside, -np.inf)
+
+    def jumps(self) -> np.ndarray:
+        return np.array([0.0, 1.0])
 
     def extents(self) -> list[tuple[Any, Any]]:
         total = self.a + self.b
@@ -128,6 +159,10 @@ class PowerLaw(Prior):
         low, high = jnp.log(edges[:-1]) * power, jnp.log(edges[1:]) * power
         mass = special.log_difference(jnp.maximum(low, high), jnp.minimum(low, high))
         return jnp.where(power == 0, jnp.log(jnp.diff(jnp.log(edges))), mass)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x > 0, self.exponent * np.log(x), -np.inf)
 
 
 class Table(Prior):

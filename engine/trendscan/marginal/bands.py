@@ -163,8 +163,9 @@ def describe_models(
         alone = [n for n, model in enumerate(models) if model.EFFECTS and "effects" in wanted]
         mixture, changes = thinned(record, hypotheses, score, terms, alone, ahead)
         most, noise = max(map(len, changes)), nodes.noise.for_step(record.step)
+        weighed = hypotheses.with_odds(terms)
         found = comparison.totals(marginals) | {
-            "log_nodes": log_sum_exp(terms, 0) - log_sum_exp(terms),
+            "log_nodes": log_sum_exp(weighed, 0) - log_sum_exp(weighed),
             "lag_one": jnp.ravel(noise.correlation(jnp.ones_like(nodes.log_weight))),
             "change_points": jnp.stack([jnp.pad(a, ((0, most - len(a)), (0, 0))) for a in changes]),
         }

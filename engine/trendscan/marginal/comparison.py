@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from trendscan.marginal import zellner
+from trendscan.marginal.change_prior import ChangePrior
 from trendscan.marginal.noise import Nodes
 from trendscan.marginal.record import ERROR_DOF, Record, over_cases
 from trendscan.marginal.regression import EXACT_FIT, Regression
@@ -28,6 +29,8 @@ class Hypotheses(NamedTuple):
         factors: The prior on the coefficients, by their number.
         scale: That prior's scale.
         power: On the likelihood.
+        log_odds: [model], unless the models are equally likely.
+        change_prior: Unless the candidates are equally likely.
     """
 
     models: tuple[TrendModel, ...]
@@ -36,6 +39,12 @@ class Hypotheses(NamedTuple):
     scale: Numbers
     power: Numbers
     min_segment: Numbers
+    log_odds: Numbers | None = None
+    change_prior: ChangePrior | None = None
+
+    def with_odds(self, terms: Array) -> Array:
+        """Log terms [model, node], times their models' odds."""
+        return terms if self.log_odds is None else terms + self.log_odds[:, None]
 
 
 class Scores(NamedTuple):
@@ -90,11 +99,18 @@ def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
             shift = (exponent := stored(exponent)).max(0)
             shares = jnp.exp(exponent - shift) * multiplier * admissible[:, None] / len(admissible)
             return Scores(stored(shares), shift + nodes.log_weight, candidates, jnp.array(False))
+        odds = None
+        if hypotheses.change_prior is not None and candidates.changes:
+            chances = jnp.exp(hypotheses.change_prior.log_chances(record, candidates))
+            # A candidate that is ruled out must not set the scale of the others' shares.
+            admissible &= (chances > 0) | ~chances.any()
+            odds = (chances * admissible.sum())[:, None]
         share = jnp.clip(fit.rss * (1 / level.rss), EXACT_FIT, 1)
         unexplained = stored(jnp.where(admissible[:, None], share, 1))
         shares, shift = zellner.candidate_factors(
             hypotheses.factors[columns], unexplained, admissible, columns, longest
         )
+        shares = shares if odds is None else odds * shares
         return Scores(shares, null + shift, candidates, (unexplained.min(0) <= EXACT_FIT).any())
 
     return Scored(regression, null, [score_model(model) for model in hypotheses.models])

@@ -164,7 +164,7 @@ def thinned(
     """
     log_totals, nodes = log_sum_exp(terms, 1), hypotheses.nodes
     real = (nodes.log_weight > NEGLIGIBLE / 2).sum()
-    picks = [_thin(terms, COMPONENTS, real)]
+    picks = [_thin(hypotheses.with_odds(terms), COMPONENTS, real)]
     for number in alone:
         model, *rest = _thin(terms[number, None], FEW_COMPONENTS, real)
         picks.append((model + number, *rest))

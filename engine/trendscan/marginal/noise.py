@@ -166,6 +166,10 @@ class Noise(Spec, ABC):
     LONGEST: ClassVar[float] = 3000  # values: the general route takes the cube of their number
     ROUGH_NODES: ClassVar[bool] = False  # if so, every record finds its own `on_square`
 
+    def takes_prior(self, argument: str) -> bool:
+        """Such a prior is confined to the range of the `parameter`."""
+        return "uniform" in self.__dataclass_fields__[argument].metadata
+
     def check_times(self, steps: np.ndarray) -> None:
         """Refuse to simulate or detect on these gaps, if the noise is not defined there."""
 

@@ -45,7 +45,7 @@ def _evidence_tables(
         f"Over {evidence.size:,} settings it falls to {float(evidence.min()):.2f}."
     )
     if evidence.ndim > 1:
-        return verdict, [grid_table(title, evidence, two_places)]
+        return verdict, [grid_table(title, evidence, two_places, None, peak(evidence))]
     order = np.argsort(-evidence.values)[:12] if evidence.size > 45 else None
     return verdict, [row_table(title, {"ln Z": (evidence, two_places)} | extra, 45, order)]
 

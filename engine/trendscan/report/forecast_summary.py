@@ -69,6 +69,10 @@ def summarise_forecast(result: xr.Dataset) -> Summary:
         f"posterior probabilities, in {spec_text(noise)} noise. They include the noise; crossing "
         "times are those of the curve without it."
     )
+    if isinstance(odds := settings["models"], dict):
+        methods += f" The models' prior odds were {spec_text(odds)}."
+    if settings.get("change_prior"):
+        methods += f" The time of a change had the prior {spec_text(settings['change_prior'])}."
     return Summary("What comes next?", headline, findings, tables, methods)
 
 

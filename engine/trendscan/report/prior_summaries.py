@@ -15,12 +15,12 @@ from trendscan.report.wording import (
     figure,
     four_places,
     grid_table,
-    peak,
     per_year,
     percent,
     plane,
     row_table,
     settings_of,
+    shown_position,
     spec_text,
     spoken,
     sweep_part,
@@ -30,6 +30,7 @@ from trendscan.report.wording import (
 )
 
 CONFLICT = 0.01
+AS_ODDS = ("ln Bayes factor", "ln posterior odds")
 
 
 def summarise_upticks(result: xr.Dataset) -> Summary:
@@ -82,8 +83,8 @@ def summarise_upticks(result: xr.Dataset) -> Summary:
 def _agreement(result: xr.Dataset) -> str:
     name, bar = result.attrs["conclusion"], result.attrs["bar"]
     goal = f"{name} above {figure(bar)}"
-    if name.startswith("ln Bayes factor"):
-        goal = f"a {name.removeprefix('ln ')} above {factor(bar)}"
+    if name.startswith(AS_ODDS):
+        goal = f"{'a ' * ('factor' in name)}{name.removeprefix('ln ')} above {factor(bar)}"
     count, size = int(result.reached.sum()), result.reached.size
     if size == 1:
         return f"The one prior given {'reaches' if count else 'does not reach'} {goal}."
@@ -95,16 +96,18 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
     settings, reached = settings_of(result), result.reached
     show: Any = four_places if settings["of"] == "upticks" else two_places
     name, title = result.attrs["conclusion"], "conclusion"
-    if name.startswith("ln Bayes factor"):
-        name, title, show = f"the {name.removeprefix('ln ')}", "Bayes factor", factor
-    verdict, count = _agreement(result), int(reached.sum())
+    if name.startswith(AS_ODDS):
+        title, show = " ".join(name.split()[1:3]), factor
+        name = f"the {name.removeprefix('ln ')}"
+    verdict = _agreement(result)
     low, high = (show(result[f"conclusion_{end}"].item()) for end in ("min", "max"))
     span = f"is {low}" if low == high else f"ranges from {low} to {high}"
     findings = [f"The conclusion, {name}, {span}."]
     if settings["of"] == "slope":
         findings.append(f"The priors are on the rate, in {per_year(result)}.")
-    sceptic = peak(result.most_sceptical)
-    if count and reached.size > 1:
+    findings += _most_influential(result) + _bounds(result)
+    sceptic = shown_position(result)
+    if result.most_sceptical.any() and reached.size > 1:
         findings.append(
             f"The most sceptical prior that the data convince: {caption(result, sceptic)}."
         )
@@ -133,9 +136,9 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
     if reached.ndim > 1:
         if "share" in result:
             title = "Share of replicates that reach the conclusion"
-            table = grid_table(title, result.share, lambda share: f"{share:.0%}", reached)
+            table = grid_table(title, result.share, lambda share: f"{share:.0%}", reached, sceptic)
         else:
-            table = grid_table(f"Conclusion: {name}", result.conclusion, show, reached)
+            table = grid_table(f"Conclusion: {name}", result.conclusion, show, reached, sceptic)
         tables = [table, *_flips(result, sceptic)]
         tables[0].note = f"* the data themselves reach it. {tables[0].note}"
     else:
@@ -156,7 +159,7 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
         ]
     swept = "; ".join(
         f"{name} {spec_text(settings[name])}"
-        for name in ("model", "prior", "scale", "noise", "rho")
+        for name in ("model", "prior", "scale", "noise", "rho", "change_prior", "models")
         if settings.get(name) is not None
     )
     methods = (
@@ -171,6 +174,36 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
             f"{percent(result.share_error.max())}."
         )
     return Summary("Does the answer depend on the prior?", verdict, findings, tables, methods)
+
+
+def _most_influential(result: xr.Dataset) -> list[str]:
+    if "influence" not in result or result.influence.size < 2:
+        return []
+    as_odds = result.attrs["conclusion"].startswith(AS_ODDS)
+    each = [
+        f"{spoken(name)} ({f'{factor(size)}-fold' if as_odds else f'by {figure(size, 2)}'})"
+        for name, size in zip(result.choice.values, result.influence.values, strict=True)
+    ]
+    found = f"The choice that moves it most is {each[0]}, then {', then '.join(each[1:])}."
+    if "phi_a" in result.dims:
+        found += " A larger phi a is a prior that expects longer memory in the noise."
+    return [found]
+
+
+def _bounds(result: xr.Dataset) -> list[str]:
+    if "log_bayes_factor_bound" not in result:
+        return []
+    share, chance = settings_of(result)["epsilon"], result.contaminated_prob_above_min
+    of_all, unimodal = (
+        factor(result[f"log_bayes_factor{kind}_bound"].max()) for kind in ("", "_unimodal")
+    )
+    low, high = percent(chance.min()), percent(result.contaminated_prob_above_max.max())
+    return [
+        f"No prior on the rate gives a Bayes factor above {of_all}, and none that is symmetric and "
+        f"unimodal about 0 gives one above {unimodal}.",
+        f"If {share:.0%} of each prior may be anything at all, the chance that the rate is above 0 "
+        f"lies between {low} and {high}.",
+    ]
 
 
 def _flips(result: xr.Dataset, through: dict) -> list[Table]:

@@ -8,7 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from trendscan.report.drawing import COLOURS, canvas, coordinate, draw_sweep, legend_below, text
-from trendscan.report.wording import caption, peak, place, plane, settings_of, spaced, spoken
+from trendscan.report.wording import (
+    caption,
+    peak,
+    place,
+    plane,
+    settings_of,
+    shown_position,
+    spaced,
+    spoken,
+)
 
 EVIDENCE_DEPTH = 12  # how far below its peak ln Z is still told apart by colour
 MAX_CURVES = 24
@@ -16,7 +25,7 @@ MAX_CURVES = 24
 
 def _mark_flips(axes: Axes, result: xr.Dataset, centres: tuple) -> None:
     """Outline where the data reach the conclusion, and star the most sceptical such prior."""
-    through = peak(result.most_sceptical)
+    through = shown_position(result)
     margin, sceptic = (
         plane(a.squeeze(drop=True), through)[0].values
         for a in (result.conclusion - result.attrs["bar"], result.most_sceptical)
@@ -40,7 +49,7 @@ def _mark_flips(axes: Axes, result: xr.Dataset, centres: tuple) -> None:
 def _panel(
     axes: Axes, result: xr.Dataset, array: xr.DataArray, label: str, title: str, **options: object
 ) -> bool:
-    centres = draw_sweep(axes, array, label, peak(result.most_sceptical), **options)
+    centres = draw_sweep(axes, array, label, shown_position(result), **options)
     axes.set_title(title)
     if result.reached.size > 1 and result.reached.any():
         _mark_flips(axes, result, centres)

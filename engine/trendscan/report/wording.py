@@ -118,6 +118,11 @@ def peak(array: xr.DataArray) -> dict[Any, int]:
     return dict(zip(array.dims, map(int, np.unravel_index(flat, array.shape)), strict=True))
 
 
+def shown_position(result: xr.Dataset) -> dict[Any, int]:
+    """Where the figures and the tables of `sensitivity` all cut a sweep of many dimensions."""
+    return peak(result.most_sceptical if result.most_sceptical.any() else result.conclusion)
+
+
 def plane(array: xr.DataArray, through: dict[Any, int] | None = None) -> tuple[xr.DataArray, str]:
     """The two longest dimensions, cut through a position or the middle; and where the cut is."""
     others = sorted(array.dims, key=lambda dim: -array.sizes[dim])[2:]
@@ -130,11 +135,15 @@ def spaced(size: int, most: int) -> np.ndarray:
 
 
 def grid_table(
-    title: str, array: xr.DataArray, show: Any = figure, marks: xr.DataArray | None = None
+    title: str,
+    array: xr.DataArray,
+    show: Any = figure,
+    marks: xr.DataArray | None = None,
+    through: dict[Any, int] | None = None,
 ) -> Table:
     """An evenly spaced selection from an array of two or more dimensions. Marked cells get *."""
-    cut, where = plane(array)
-    starred = np.zeros(cut.shape, bool) if marks is None else plane(marks)[0].values
+    cut, where = plane(array, through)
+    starred = np.zeros(cut.shape, bool) if marks is None else plane(marks, through)[0].values
     rows = spaced(cut.shape[0], 12 if cut.shape[0] > 16 else 16)
     columns = spaced(cut.shape[1], 7 if cut.shape[1] > 9 else 9)
     down, across = (cut[dim].values for dim in cut.dims)

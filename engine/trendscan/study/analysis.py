@@ -119,7 +119,10 @@ class Rows(ABC):
 
 
 class Case(NamedTuple):
-    """A conclusion for some rows, and for some positions along the analysis's axis."""
+    """A conclusion for some rows, and for some positions along the analysis's axis.
+
+    If the conclusion has settings of its own, or further axes, `picks` index it for each position.
+    """
 
     conclusion: Conclusion
     data: Data
@@ -127,6 +130,7 @@ class Case(NamedTuple):
     settings: np.ndarray
     footprint: float
     widest: dict[str, int]
+    picks: tuple[np.ndarray, ...] = ()
 
 
 class Standing(NamedTuple):
@@ -134,7 +138,8 @@ class Standing(NamedTuple):
 
     Attributes:
         conflict: The prior predictive's probability of data as unusual as these.
-        expectation: Orders the priors by how readily they expect the conclusion.
+        expectation: Orders the priors by how readily they expect the conclusion. It is NaN for
+            one that holds to a conclusion against the data.
     """
 
     conflict: np.ndarray
@@ -179,6 +184,10 @@ class Analysis(ABC):
     @abstractmethod
     def standing(self, values: np.ndarray) -> Standing:
         """How the priors stand towards one series."""
+
+    def bounds(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Any limits on one series' answer over whole classes of priors, along `axis`."""
+        return {}
 
     def bar(self, threshold: float) -> float:
         """What the conclusion must exceed."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from trendscan.errors import InputError
+from trendscan.grid.priors import Prior
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.trend import AUTO, TrendModel
 from trendscan.models.noise.ar1 import AR1
@@ -16,6 +17,7 @@ from trendscan.runtime.job import Arrays, assembled
 from trendscan.series.records import Records, over_records
 from trendscan.series.time_axis import ANNUAL_STEP, TimeAxis
 from trendscan.spec import PERSISTENCE, Domain, choice, sweepable
+from trendscan.study.noise_priors import with_priors
 from trendscan.sweeps import Axis, Family, Sweep, cross
 
 DEFAULT_MODELS = ("constant", "linear", "hinge", "step", "smooth")
@@ -29,7 +31,10 @@ Models = Any  # a name or a `TrendModel`, or several
 
 def chosen_models(given: Models, argument: str = "models") -> tuple[TrendModel, ...]:
     if isinstance(given, Mapping):
-        raise InputError("models is a dict, but the models are equally likely; give a list.")
+        raise InputError(
+            f"{argument} is a dict of prior odds, but this answer is a Bayes factor; give a list, "
+            "or give the odds to compare, forecast or sensitivity."
+        )
     chosen: dict[str, TrendModel] = {}
     for one in given if np.iterable(given) and not isinstance(given, str) else [given]:
         model = one if isinstance(one, TrendModel) else MODELS[choice(argument, one, MODELS)]
@@ -77,26 +82,27 @@ class NoiseSweep:
         if noise is not None and rho is not None:
             raise InputError("noise and rho are both given; rho=x means AR1(x), so leave one out.")
         if rho is not None:
-            noise = AR1(sweepable("rho", rho, PERSISTENCE))
+            noise = AR1(rho if isinstance(rho, Prior) else sweepable("rho", rho, PERSISTENCE))
         self.family = Family.of("noise", DEFAULT_NOISE if noise is None else noise, Noise, "")
         self.axis, self.is_dict = self.family.axis, isinstance(noise, Mapping)
 
     @property
     def inferred(self) -> bool:
-        return all(noise.free() for noise, _ in self.family.members)
+        return all(noise.free() or noise.priors() for noise, _ in self.family.members)
 
     def crossed_with(self, others: Axis) -> Iterator[tuple[Noise, Axis]]:
         """Each noise with parameters [setting or 1, 1], and its run of `cross(axis, others)`."""
         for noise, sweep in self.family.members:
             axis = cross(sweep.axis, others)
             values = sweep.along(axis) if sweep.axis.dims else sweep.values
-            yield noise.replaced(**{name: a[:, None] for name, a in values.items()}), axis
+            yield with_priors(noise.filled({name: a[:, None] for name, a in values.items()})), axis
 
     def each(self) -> Iterator[Noise]:
         """A noise with parameters [1, 1] for each position along the axis."""
         for noise, sweep in self.family.members:
             for place in range(sweep.axis.size):
-                yield noise.replaced(**{n: a[place, None, None] for n, a in sweep.values.items()})
+                values = {name: a[place, None, None] for name, a in sweep.values.items()}
+                yield with_priors(noise.filled(values))
 
 
 def unswept_with_changes(

@@ -82,6 +82,15 @@ MEANINGS: dict[str, tuple[str, str | None]] = {
     "tau": ("Kendall's tau-a", NONE),
     "z": ("z statistic", NONE),
     "conflict": ("prior predictive probability of data as unusual", NONE),
+    "influence": ("range of the conclusion along this choice, averaged over the others", NONE),
+    "log_bayes_factor_bound": ("natural log of the greatest Bayes factor under any prior", NONE),
+    "log_bayes_factor_unimodal_bound": (
+        "natural log of the greatest Bayes factor under a symmetric unimodal prior",
+        NONE,
+    ),
+    "contaminated_log_bayes_factor": ("natural log of the Bayes factor, if contaminated", NONE),
+    "contaminated_prob_above": ("posterior probability of a rise, if contaminated", NONE),
+    "contaminated_posterior_mean": ("posterior mean rate, if contaminated", RATE),
     "share": ("share of replicates that reach the conclusion", NONE),
     "power": ("share of replicates with a detection", NONE),
     "false_alarm_rate": ("share of trendless replicates with a detection", NONE),
@@ -96,6 +105,8 @@ _RATES = {
 _SUFFIXES = {
     "lower": "lower end of the interval for the {}",
     "upper": "upper end of the interval for the {}",
+    "min": "least {}",
+    "max": "greatest {}",
     "error": "standard error of the {}",
     "history": "{}, at each time",
 }

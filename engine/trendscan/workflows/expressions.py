@@ -84,9 +84,8 @@ class Reader:
         }
 
     def _kinds(self, argument: str) -> dict[str, Callable[..., Any]]:
-        if argument not in NAMESPACES:
-            return {}
-        module = import_module(f"trendscan.{NAMESPACES[argument]}")
+        """Any argument without parts of its own, such as a noise's, may be given a prior."""
+        module = import_module(f"trendscan.{NAMESPACES.get(argument, 'priors')}")
         return {name: getattr(module, name) for name in module.__all__ if name not in PYTHON_ONLY}
 
     def read(
@@ -135,10 +134,10 @@ class Reader:
         argument: str,
         recorded: Any,
     ) -> Any:
-        known = self._kinds(argument) | self.functions
-        spelt = {key.lower(): key for key in known}
+        known = self._kinds("prior") | self._kinds(argument) | self.functions
+        spelt = {key.lower().replace("_", ""): key for key in known}
         if (key := spelt.get(name.lower().replace("_", ""))) is None:
-            offered = known if positional or keywords else self._kinds(argument) or known
+            offered = self._kinds(argument) | (self.functions if positional or keywords else {})
             raise InputError(f"{name} is unknown; {suggestion(name, offered)}")
         signature = inspect.signature(known[key])
         names = list(signature.parameters)
@@ -169,7 +168,9 @@ class Reader:
             return recorded
         if "y" in recorded:
             return self._call(recorded["kind"], [ast.Name("data")], [], argument, recorded)
-        kinds = self._kinds(argument)
+        if "kind" not in recorded:
+            return {name: self.rebuilt(argument, one) for name, one in recorded.items()}
+        kinds = self._kinds("prior") | self._kinds(argument)
         kind = kinds[choice(argument, recorded.get("kind"), kinds)]
         return kind(**{k: self.rebuilt(k, v) for k, v in recorded.items() if k != "kind"})
 

@@ -6,6 +6,7 @@ from trendscan.io.migration import stored_settings
 
 NAMESPACES = {
     "prior": "priors",
+    "change_prior": "priors",
     "noise": "noise",
     "likelihood": "likelihoods",
     "transition": "transitions",

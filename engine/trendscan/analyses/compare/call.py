@@ -22,6 +22,7 @@ def compare(
     noise: Noises = None,
     min_segment: Any = None,
     outliers: str = "aside",
+    change_prior: Any = None,
     covariates: Any = None,
     lag: Any = 0,
     errors: Any = None,
@@ -33,21 +34,24 @@ def compare(
     """Compare trend models in noise with memory (after Dose and Menzel 2004).
 
     The level has a flat prior, the variance 1/variance, and the other coefficients the
-    Zellner-Siow prior. Change points are equally likely, and so are the models. The answer does
-    not depend on the units or origin of the values or of time.
+    Zellner-Siow prior. By default change points are equally likely, and so are the models. The
+    answer does not depend on the units or origin of the values or of time.
 
     Args:
         y: One series or a batch.
         models: Any of "constant", "linear", "hinge", "step" and "smooth"; for up to 1,000 values,
             "hinge2" and "step2", which have two change points; or a `TrendModel` of your own.
+            A dict gives each its prior odds, and a list of those is a sweep.
         rho: Stands for `noise=AR1(rho)`.
         scale: The prior's scale for effects, in noise sd per sd of the column. A list is a sweep.
         extras: Any of "trend" (the whole record's linear rate), "change_point", "change_size" (a
             hinge's two rates and a step's size), "rho", and the model-averaged "fit" and "rate".
         noise: From `ts.noise`; by default `ARMA()`. Its lists are sweeps; a dict compares noises.
+            An argument that is a prior from `ts.priors` is integrated over.
         min_segment: The fewest values between changes. By default a tenth of the record, and at
             least 5 where there is room. A list is a sweep.
         outliers: "aside" leaves out up to three gross outliers, and "keep" none.
+        change_prior: A prior on the time of any change, or a dict of them. Its lists are sweeps.
         covariates: Series whose effects are fitted with every model: a DataArray, a pandas object,
             a dict or an array, as [time] or [time, covariate]. They are matched to y by time.
         lag: How many of its own steps later a covariate acts, or a dict of these by name. A list
@@ -76,6 +80,7 @@ def compare(
     settings |= {
         "min_segment": min_segment,
         "outliers": outliers,
+        "change_prior": change_prior,
         "level": level,
         "frequency": frequency,
     }

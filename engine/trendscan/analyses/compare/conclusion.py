@@ -1,5 +1,6 @@
 """The comparison as one number: the Bayes factor of any change against none."""
 
+import math
 from operator import itemgetter
 
 import jax
@@ -18,12 +19,23 @@ from trendscan.special import half_power, stored
 from trendscan.study.analysis import Conclusion
 
 
-def log_trend_factor(log_bayes_factor: Numbers, models: tuple[TrendModel, ...]) -> Numbers:
-    """The changing models' mean Bayes factor, from each model's along the last axis."""
+def log_trend_factor(
+    log_bayes_factor: Numbers, models: tuple[TrendModel, ...], log_odds: Numbers | None = None
+) -> Numbers:
+    """The changing models' mean Bayes factor, from each model's along the last axis.
+
+    `log_odds` weigh that mean. If the constant model has odds too, it is the posterior odds.
+    """
     xp = log_bayes_factor.__array_namespace__()
-    terms = log_bayes_factor[..., np.array([model.name != "constant" for model in models])]
+    changing = np.array([model.name != "constant" for model in models])
+    terms = log_bayes_factor[..., changing]
+    if log_odds is None:
+        terms = terms - math.log(changing.sum())
+    else:
+        terms = terms + log_odds[..., changing]
+        terms = terms if changing.all() else terms - log_odds[..., ~changing]
     peak = terms.max(-1)
-    return peak + xp.log(xp.exp(terms - peak[..., None]).mean(-1))
+    return peak + xp.log(xp.exp(terms - peak[..., None]).sum(-1))
 
 
 class TrendFactor(Conclusion):
@@ -40,7 +52,9 @@ class TrendFactor(Conclusion):
 
     def __call__(self, record: Record) -> Array:
         found = compare_models(record, self.hypotheses)["log_bayes_factor"]
-        return jnp.asarray(log_trend_factor(found, self.hypotheses.models))
+        return jnp.asarray(
+            log_trend_factor(found, self.hypotheses.models, self.hypotheses.log_odds)
+        )
 
     def at_length(self, number: Array) -> Conclusion:
         factors = jax.tree.map(lambda a: a[jnp.atleast_1d(number)], self.hypotheses.factors)

@@ -93,7 +93,7 @@ class Extras:
             )
         return {name: array[:, None] for name, array in asked.items()}
 
-    def described(self, raw: Arrays, nodes: Nodes, records: Records) -> Arrays:
+    def described(self, raw: Arrays, nodes: Nodes | None, records: Records) -> Arrays:
         level, unit = (
             np.asarray(a)[:, None, None] for a in (records.record.level, records.record.unit)
         )
@@ -139,7 +139,7 @@ class Extras:
         mass = mass[..., :-1]
         cumulative = mass.cumsum(-1)
         cells = [mass.argmax(-1), *((cumulative >= level).argmax(-1) for level in self.levels)]
-        absent = cumulative[..., -1] == 0
+        absent = ~(cumulative[..., -1] > 0)
         times = {
             name + end: np.where(absent, np.nan, self.time[cell])
             for end, cell in zip(ENDS, cells, strict=True)

@@ -19,11 +19,13 @@ def _cubic_interpolation(nodes: int, at: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def rho_summaries(log_mass: np.ndarray, rho: np.ndarray, rule: Nodes, levels: np.ndarray) -> Arrays:
-    """Under noises other than AR(1), its shape is that of the Beta with its mean and variance."""
+def rho_summaries(
+    log_mass: np.ndarray, rho: np.ndarray, rule: Nodes | None, levels: np.ndarray
+) -> Arrays:
+    """Unless `rule` is AR(1)'s own, its shape is that of the Beta with its mean and variance."""
     from scipy.special import betainc, betaincinv
 
-    if isinstance(rule.noise, AR1):
+    if rule and isinstance(rule.noise, AR1):
         decay, log_weight = np.asarray(rule.noise.decay[0]), np.asarray(rule.log_weight[0])
         return _interpolated(log_mass[..., : len(decay)], decay, log_weight, levels)
     mass, rho = np.exp(log_mass.astype(float)), np.clip(rho, 0, 1)

@@ -220,7 +220,7 @@ class Evidence(Analysis):
         layout, reach = rows.records.layout, rows.reach()
 
         def each_prior(numbers: range, best: np.ndarray) -> Iterator[Case]:
-            runs = np.split(np.arange(self.axis.size), len(self.priors.members))
+            runs = self.priors.runs(self.rhos)
             for (prior, given, rho), settings in zip(self.members(), runs, strict=True):
                 shift = self.shifts(reach, given)[0]
                 conclusion = EvidenceRatio(

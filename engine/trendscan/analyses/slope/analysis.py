@@ -1,5 +1,6 @@
 """`slope` on one time axis."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan.errors import InputError
+from trendscan.grid.bounds import CONTAMINATED, OF_ALL, robust_bounds
 from trendscan.grid.cells import Cells, cells_around
 from trendscan.grid.posterior import summarise_pairs, weigh_priors
 from trendscan.grid.priors import Cauchy, Normal, Prior
@@ -23,7 +25,7 @@ from trendscan.runtime.options import Runtime
 from trendscan.series.records import Records, records_of
 from trendscan.series.status import fit_status
 from trendscan.series.time_axis import TimeAxis
-from trendscan.spec import REAL, Numbers, choices, increasing, interval_ends
+from trendscan.spec import FRACTION, REAL, Numbers, choices, increasing, interval_ends, number
 from trendscan.study.analysis import (
     DECADES,
     PLAIN,
@@ -53,8 +55,13 @@ from trendscan.sweeps import Axis, Family, cross, positions
 
 SUMMARIES = ("log_bayes_factor", "prob_above", "prob_below", "posterior_mean", "posterior_sd")
 INTERVAL = ("interval_lower", "interval_upper")
-RATES = ("posterior_mean", "posterior_sd", *INTERVAL)  # the outputs in y's units per year
-EXTRAS = ("posterior", "interval")
+RATES: tuple[str, ...] = (
+    "posterior_mean",
+    "posterior_sd",
+    *INTERVAL,
+)  # the outputs in y's units per year
+RATES += CONTAMINATED[-2:]
+EXTRAS = ("posterior", "interval", "bounds")
 MAX_GRID = 100_001
 LIKELIHOOD_EDGES, PRIOR_EDGES = 1536, 1024  # twice the first, the second and 0 make 4,096 cells
 
@@ -79,7 +86,7 @@ class RateFactor(Conclusion):
 class Slope(Analysis):
     """`display` gives the posterior's cells where `grid` does not."""
 
-    SETTINGS: ClassVar = ("prior", "grid", "noise", "rho", "outliers")
+    SETTINGS: ClassVar = ("prior", "grid", "noise", "rho", "outliers", "epsilon")
 
     def __init__(
         self,
@@ -92,6 +99,7 @@ class Slope(Analysis):
         level: float = 0.95,
         noise: Noises = None,
         outliers: str = "aside",
+        epsilon: float = 0.1,
         powers: Powers = PLAIN,
         display: Cells | None = None,
     ) -> None:
@@ -105,7 +113,9 @@ class Slope(Analysis):
         self.axis = cross(self.priors.axis, self.noises.axis)
         self.pairs = positions(self.noises.axis, self.axis), positions(self.priors.axis, self.axis)
         self.extras = choices("extras", extras, EXTRAS)
-        self.levels = interval_ends(level)
+        self.levels, self.epsilon = interval_ends(level), number("epsilon", epsilon, FRACTION)
+        if "bounds" in self.extras and grid is not None:
+            raise InputError("extras has 'bounds', which are over every rate; leave grid out.")
         self.fixed = (
             None if grid is None else cells_around(increasing("grid", grid, REAL, 2, MAX_GRID))
         )
@@ -114,7 +124,8 @@ class Slope(Analysis):
         self._masses: dict[bytes, np.ndarray] = {}
 
     def plan(self) -> Plan:
-        names = SUMMARIES + INTERVAL if "interval" in self.extras else SUMMARIES
+        names: tuple[str, ...] = SUMMARIES + INTERVAL if "interval" in self.extras else SUMMARIES
+        names += OF_ALL + CONTAMINATED if "bounds" in self.extras else ()
         outputs: dict[str, tuple[Axis, ...]] = dict.fromkeys(names, (self.axis,))
         if "posterior" in self.extras and self.display:
             outputs["slope_posterior"] = (self.axis, Axis.over("slope_grid", self.display.points))
@@ -232,6 +243,14 @@ class Slope(Analysis):
             expectation.append(log_mass_within(log_prior, beyond))
         return Standing(np.array(conflict)[self.pairs], np.array(expectation)[self.pairs])
 
+    def bounds(self, values: np.ndarray) -> Arrays:
+        if self.fixed:
+            return {}
+        bounded = copy.copy(self)
+        bounded.extras = ("bounds",)
+        found = bounded.compute(values[None])
+        return {name: found[name].ravel() for name in OF_ALL + CONTAMINATED}
+
     def grids(self, curves: Arrays, counts: np.ndarray) -> Iterator[tuple[np.ndarray, Cells]]:
         """A series' grid depends on its own rounded estimate and error, so that many share one."""
         if self.fixed:
@@ -271,10 +290,19 @@ class Slope(Analysis):
             "levels": self.levels,
         }
         axes = {"series": len(unit), "prior": self.priors.axis.size}
-        footprint = 3 * size if self.extras else 16  # only extras hold a posterior for each pair
+        wanted = tuple(name for name in self.extras if name != "bounds")
+        footprint = 3 * size if wanted else 16  # only those hold a posterior for each pair
         widest = {"series": 64, "prior": tuning.PRIORS_PER_TILE}
-        job = Job(weigh_priors, axes, inputs, {"wanted": self.extras}, footprint, widest)
+        job = Job(weigh_priors, axes, inputs, {"wanted": wanted}, footprint, widest)
         found = run(job, self.runtime)
+        if "bounds" in self.extras:
+            answers = {n: found[n] for n in ("log_evidence", "prob_above", "posterior_mean")}
+            given: dict[str, Any] = {
+                "log_ratio": inputs["log_likelihood"],
+                "answers": Along("series prior", answers),
+            }
+            given |= {"edges": cells.edges, "epsilon": self.epsilon}
+            found |= run(Job(robust_bounds, axes, given, {}, 2 * size), self.runtime)
         for name in found.keys() & RATES:
             found[name] = found[name] * unit[:, None]
         if "posterior" in found and self.display:

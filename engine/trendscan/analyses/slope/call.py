@@ -27,6 +27,7 @@ def slope(
     *,
     noise: Noises = None,
     outliers: str = "aside",
+    epsilon: float = 0.1,
     covariates: Any = None,
     lag: Any = 0,
     errors: Any = None,
@@ -47,9 +48,11 @@ def slope(
         grid: Increasing rates, to which the prior is then confined. By default each series has
             4,096 uneven cells that resolve both its likelihood and the priors.
         rho: As in `compare`.
-        extras: "interval", and "posterior" (on `grid`, or on 401 even cells that cover it).
+        extras: "interval"; "posterior" (on `grid`, or on 401 even cells that cover it); and
+            "bounds", which are limits on the answer over whole classes of priors.
         noise: As in `compare`.
         outliers: As in `compare`, and so are `covariates`, `lag`, `errors` and `ensemble`.
+        epsilon: For "bounds", the share of each prior that may be anything at all.
         level: The probability inside the interval.
         frequency: As in `compare`.
         **options: See `RunOptions`.
@@ -65,7 +68,7 @@ def slope(
         array([-1.3, -2.7])
     """
     settings = {"prior": prior, "grid": grid, "rho": rho, "extras": extras, "level": level}
-    settings |= {"noise": noise, "outliers": outliers, "frequency": frequency}
+    settings |= {"noise": noise, "outliers": outliers, "epsilon": epsilon, "frequency": frequency}
     settings |= {"covariates": covariates, "lag": lag, "errors": errors, "ensemble": ensemble}
     study, settings = opened("slope", Slope, y, settings, options)
     analysis = partial(Slope)

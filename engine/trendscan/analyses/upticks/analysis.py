@@ -260,11 +260,13 @@ class UpticksAnalysis(Analysis):
             64 * len(every) * self.axis.size, "the prior predictives", "sweep fewer priors."
         )
         log_binomials = np.cumsum(np.log(np.append(1, every[:0:-1] / every[1:])))
-        log_evidence = model.summaries_on_own_grids(np.c_[every, every[::-1]])["log_evidence"]
-        log_chance = log_evidence + log_binomials[:, None]
+        table = model.summaries_on_own_grids(np.c_[every, every[::-1]])
+        log_chance = table["log_evidence"] + log_binomials[:, None]
         as_unusual = log_chance <= log_chance[ups] + 1e-9  # rounding must not break ties
         conflict = np.minimum((np.exp(log_chance) * as_unusual).sum(0), 1)
         cells = int(model.cells(ups + downs))
-        side = {"up": 1, "down": -1}.get(self.direction, 1 if ups >= downs else -1)
+        side = 1 if ups > downs or (ups == downs and self.direction != "down") else -1
         beyond = side * (model.points(cells) - 0.5) > 1e-9
-        return Standing(conflict, log_mass_within(model.log_prior(cells), beyond))
+        lean = side * (table["prob_above"][ups] - table["prob_below"][ups])
+        expectation = log_mass_within(model.log_prior(cells), beyond)
+        return Standing(conflict, np.where(lean > 0, expectation, np.nan))

@@ -15,7 +15,7 @@ from trendscan.runtime.options import Runtime
 from trendscan.runtime.tuning import LIKELIHOOD_FLOATS, PRIORS_PER_TILE
 from trendscan.spec import PROBABILITY, increasing, interval_ends, whole
 from trendscan.study.masses import log_masses, tempered
-from trendscan.sweeps import Family
+from trendscan.sweeps import Axis, Family
 
 MAX_CELLS = 1_000_001
 
@@ -37,11 +37,10 @@ class RiseModel:
 
     def only(self, position: int) -> "RiseModel":
         """The model with just the prior at this position along the sweep."""
-        prior, sweep = self.priors.members[position % len(self.priors.members)]
-        values = {
-            name: all_values[position % sweep.axis.size]
-            for name, all_values in sweep.values.items()
-        }
+        starts = [positions[0] for positions in self.priors.runs(Axis())]
+        member = int(np.searchsorted(starts, position, "right")) - 1
+        prior, sweep = self.priors.members[member]
+        values = {name: every[position - starts[member]] for name, every in sweep.values.items()}
         return RiseModel(prior.replaced(**values), self.fixed, self.runtime)
 
     def cells(self, changes: Any) -> np.ndarray:

@@ -27,12 +27,13 @@ from trendscan.marginal.noise import (
     Noise,
     Prediction,
     Whitening,
+    parameter,
     unit_nodes,
 )
 from trendscan.marginal.onsets import Fold, Products
 from trendscan.marginal.record import Prefixes
 from trendscan.marginal.state_space import Kalman, Matrix, StateSpace
-from trendscan.spec import CORRELATION, Given, Numbers, given, swept
+from trendscan.spec import CORRELATION, Given, Numbers, given
 from trendscan.special import autoregressive, stored, time_scan
 
 
@@ -49,7 +50,7 @@ class AR1(Noise):
     In a kernel, `decay` is -ln |rho|, which keeps its digits near 1, and `rho` gives only a sign.
     """
 
-    rho: Given = swept(CORRELATION, default=None)
+    rho: Given = parameter(0, 1, CORRELATION)
     decay: Given = given(default=None, init=False)
     LONGEST: ClassVar = math.inf
 

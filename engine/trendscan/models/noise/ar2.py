@@ -13,10 +13,10 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan.errors import InputError
-from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, unit_nodes
+from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, parameter, unit_nodes
 from trendscan.marginal.state_space import Matrix, StateSpace, applied, moved, transposed
 from trendscan.models.noise.ar1 import rho_map, rho_nodes
-from trendscan.spec import CORRELATION, Domain, Given, Numbers, given, swept
+from trendscan.spec import CORRELATION, Domain, Given, Numbers, given
 
 OFF_STEP = 1e-3
 
@@ -28,16 +28,16 @@ class AR2(StateSpace):
     `renewed` is the shock's share of the variance, which keeps its digits near 0.
     """
 
-    phi1: Given = swept(
-        Domain("a number above -2 and below 2", lambda x: np.abs(x) < 2), default=None
-    )
-    phi2: Given = swept(CORRELATION, default=None)
+    phi1: Given = parameter(-2, 2, Domain("a number above -2 and below 2", lambda x: np.abs(x) < 2))
+    phi2: Given = parameter(-1, 1, CORRELATION)
     renewed: Given = given(default=None, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.free():
             return
+        if self.priors():
+            raise InputError("AR2 takes a prior on one of phi1 and phi2; leave the other out.")
         first, second = np.abs(self.phi1), self.phi2
         zipped = hasattr(first, "dims") and hasattr(second, "dims")
         if (np.max(first + second) if zipped else np.max(first) + np.max(second)) >= 1:

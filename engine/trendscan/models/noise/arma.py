@@ -15,11 +15,11 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan.errors import InputError
-from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, longest_root, unit_nodes
+from trendscan.marginal.noise import WHOLE_STEPS, Nodes, Noise, longest_root, parameter, unit_nodes
 from trendscan.marginal.state_space import Matrix, StateSpace
 from trendscan.models.noise.ar1 import decay_of, rho_map, rho_nodes
 from trendscan.models.noise.two_scales import TwoScales
-from trendscan.spec import CORRELATION, PERSISTENCE, Given, Numbers, given, swept
+from trendscan.spec import CORRELATION, PERSISTENCE, Given, Numbers, given
 
 SLOW_STEPS = (3, 15)  # the range of the slower prior's time scale
 SLOW_YEARS = ((12.0, 0.75), (100.0, 0.25))  # and its scales, where dates are finer than annual
@@ -33,14 +33,17 @@ class ARMA(StateSpace):
     it. In a kernel, `decay` is -ln phi.
     """
 
-    phi: Given = swept(PERSISTENCE, default=None)
-    theta: Given = swept(CORRELATION, default=None)
+    phi: Given = parameter(0, 1, PERSISTENCE)
+    theta: Given = parameter(0, 1, CORRELATION)
     decay: Given = given(default=None, init=False)
     white: Given = given(default=None, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.phi is not None and not np.all(self.phi) and np.any(self.theta):
+        if self.priors().keys() == {"phi", "theta"}:
+            raise InputError("ARMA's phi and theta are both priors; leave one out, or fix it.")
+        is_fixed = self.phi is not None and "phi" not in self.priors()
+        if is_fixed and not np.all(self.phi) and (self.priors() or np.any(self.theta)):
             raise InputError("ARMA's phi is 0, which needs theta = 0; give a phi above 0.")
 
     def transition(self, lag: Array) -> tuple[Matrix, Matrix]:

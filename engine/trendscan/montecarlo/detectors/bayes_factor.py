@@ -87,6 +87,9 @@ class BayesFactor(Detector):
         if self.noise is None and self.rho is None:
             vars(self)["noise"] = DEFAULT_NOISE
 
+    def takes_prior(self, argument: str) -> bool:
+        return argument == "rho"
+
     def shortest(self) -> int:
         return max(
             model.shortest(int(checked_segments(self.min_segment)))
@@ -98,17 +101,16 @@ class BayesFactor(Detector):
         return super().hyperparameters() | of_noise | model_arguments(chosen_models(self.model))
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
-        noise = self.noise or AR1(0)
-        noise = noise.replaced(**{name: given[name] for name in noise.hyperparameters()})
+        noise = (self.noise or AR1(self.rho)).filled(given)
         models = with_arguments(chosen_models(self.model), given)
         times = TimeAxis(np.asarray(setup.prefixes.time))
         noise.check_times(np.diff(times.values) / setup.prefixes.steps[:, None])
         settings = {"scale": given["scale"], "noise": noise, "min_segment": self.min_segment}
         comparison, layout = Comparison(times, setup.runtime, models, **settings), setup.layout  # type: ignore[arg-type]
         if not sets_aside(self.outliers):
-            return next(comparison.conclusions(layout, bool(np.ptp(setup.prefixes.steps) == 0)))
+            return comparison.trend_factor(layout, bool(np.ptp(setup.prefixes.steps) == 0))
         counts = np.maximum(layout.counts[:, None] - np.arange(MOST + 1), self.shortest()).ravel()
-        inner = next(comparison.conclusions(layout._replace(counts=counts)))
+        inner = comparison.trend_factor(layout._replace(counts=counts))
         return Screened(inner, bars(layout.counts, self.shortest()))
 
     def threshold_for(self, given: dict[str, np.ndarray], counts: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class Pooled(Detector):
 
     def statistic(self, setup: Setup, given: dict[str, float]) -> Statistic:
         comparison = Comparison(TimeAxis(np.asarray(setup.prefixes.time)), setup.runtime, "linear")
-        if not (factor := next(comparison.conclusions(setup.layout, True))).one_pass:
+        if not (factor := comparison.trend_factor(setup.layout, True)).one_pass:
             raise InputError("n is too long for Pooled; give up to 500 years.")
         return RegionalFactor(factor)
 

@@ -87,7 +87,6 @@ def power(
         detector = {str(name): _as_detector(one, counts) for name, one in detector.items()}
     else:
         detector = _as_detector(detector, counts)
-    family = Family.of("detector", detector, Detector)
     settings = {"source": source, "detector": detector, "n": n, "replicates": replicates}
     settings |= {"false_alarm": false_alarm, "extras": extras, "target": target}
     study = Study("power", settings, options, seed=seed)
@@ -96,19 +95,14 @@ def power(
     stopping = bool(choices("extras", extras, ["stopping"]))
     target = number("target", target, FRACTION)
 
-    sweeps = [member.sweep(study.runtime) for member, _ in family.members]
-    if isinstance(detector, Mapping) and any(sweep.axis.dims for sweep in sweeps):
-        raise InputError("a dict of detectors cannot hold sweeps; give each single values.")
-    rules = family.axis if isinstance(detector, Mapping) else sweeps[0].axis
+    family = Family.of("detector", detector, Detector, None, lambda one: one.sweep(study.runtime))
+    rules = family.axis
     sources = source.sweep()
     size = sources.axis.size * (SETTING_BYTES + CELL_BYTES * rules.size * len(lengths))
     require_memory(size, "this power surface", "sweep fewer settings or lengths.")
     swept = cross(sources.axis, rules)
     simulation = Simulation(source, sources, lengths, replicates, seed, stopping, study.runtime)
-    members = zip(family.members, sweeps, strict=True)
-    arrays = reduce(
-        side_by_side, [simulation.surface(member, sweep, rate) for (member, _), sweep in members]
-    )
+    arrays = reduce(side_by_side, [simulation.surface(*member, rate) for member in family.members])
     if set(sources.axis.dims) & set(rules.dims):  # zipped: keep the pairs that belong together
         pairs = positions(sources.axis, swept), positions(rules, swept)
         arrays = {name: array[pairs] for name, array in arrays.items()}

@@ -62,8 +62,8 @@ def sensitivity(
     Args:
         y: One series.
         analysis: "upticks" (the default), "slope", "compare" or "evidence".
-        prior: The priors to sweep; for "compare", sweep `scale` or `rho` instead. By default a
-            wide sweep that suits the analysis.
+        prior: The priors to sweep; for "compare", sweep `scale`, `noise`, `rho`, `change_prior`
+            or the odds in `models` instead. By default a wide sweep that suits the analysis.
         bootstrap: The source of replicates; by default `Bootstrap(y)`.
         replicates: How many; 0 for none. Only their summaries are held.
         seed: Fixes the replicates.
@@ -83,7 +83,8 @@ def sensitivity(
         `reached`, `flips` at a neighbour, or is the `most_sceptical` that is reached; the
         prior predictive tail probability `conflict`; `power_scaled` conclusions; and over the
         replicates, the `share` that reach it with its `share_error`, `replicate_mean` and
-        `replicate_sd`. Over all the priors: `conclusion_min` and `conclusion_max`.
+        `replicate_sd`. Over all the priors: `conclusion_min`, `conclusion_max`, and the
+        `influence` of each swept `choice`. "slope" adds its "bounds".
 
     Example:
         >>> import trendscan as ts
@@ -151,6 +152,9 @@ def sensitivity(
     outputs: dict[str, tuple[Axis, ...]] = {
         name: (axis,) if array.ndim else () for name, array in found.items()
     }
+    if influences := _influences(found["conclusion"], axis):
+        found["influence"] = np.array([*influences.values()], study.runtime.dtype)
+        outputs["influence"] = (Axis.over("choice", [*influences]),)
 
     def power_scaled(pair: Powers) -> np.ndarray:
         try:
@@ -246,7 +250,7 @@ def _on_the_data(
     analysis: Analysis, values: np.ndarray, conclusion: np.ndarray, bar: float
 ) -> Arrays:
     standing, reached = analysis.standing(values), conclusion > bar
-    convinced = np.flatnonzero(reached)
+    convinced = np.flatnonzero(reached & ~np.isnan(standing.expectation))
     by_expectation = convinced[np.argsort(standing.expectation[convinced], kind="stable")]
     most_sceptical = np.zeros_like(reached)
     most_sceptical[by_expectation[:1]] = True
@@ -258,7 +262,17 @@ def _on_the_data(
         "conflict": standing.conflict,
         "conclusion_min": np.array(np.fmin.reduce(conclusion)),
         "conclusion_max": np.array(np.fmax.reduce(conclusion)),
+    } | analysis.bounds(values)
+
+
+def _influences(conclusion: np.ndarray, axis: Axis) -> dict[str, float]:
+    """The conclusion's range along each dimension, averaged over the others; largest first."""
+    finite = np.ma.masked_invalid(conclusion.reshape(axis.shape))
+    ranges = {
+        dim: float(np.ma.filled(np.ma.mean(finite.ptp(number)), np.nan))
+        for number, dim in enumerate(axis.dims)
     }
+    return dict(sorted(ranges.items(), key=lambda item: -item[1]))
 
 
 def _over_replicates(tally: Arrays, replicates: int) -> Arrays:

@@ -90,7 +90,8 @@ def tally(
     conclusions' `mean` and sum of `squares` about it. Rows from `count` on are padding."""
     given, weights = data()
     conclusions = conclusion(given)
-    weights = jnp.where(rows < count, weights, 0).astype(jnp.int32)[:, None]
+    weights = jnp.where(rows < count, weights, 0).astype(jnp.int32)
+    weights = jnp.expand_dims(weights, range(1, conclusions.ndim))
     conclusions, used = stored(jnp.where(weights > 0, conclusions, 0)), weights.sum()
     mean = (weights * conclusions).sum(0) / jnp.maximum(used, 1)
     return {
@@ -120,12 +121,11 @@ def tallied(analysis: Analysis, rows: Rows, bar: float, runtime: Runtime) -> Arr
     for case in analysis.cases(rows):
         inputs = {"conclusion": case.conclusion, "data": case.data, "count": case.rows, "bar": bar}
         inputs["rows"] = Along("series", range(case.rows))
-        axes, merge = (
-            {"setting": len(case.settings), "series": case.rows},
-            Reduction("series", pooled),
-        )
+        settings = int(case.picks[0].max()) + 1 if case.picks else len(case.settings)
+        axes, merge = {"setting": settings, "series": case.rows}, Reduction("series", pooled)
         job = Job(tally, axes, inputs, {}, case.footprint, case.widest, merge, fill_first="setting")
         before = {name: sums[case.settings] for name, sums in total.items()}
-        for name, sums in pooled(before, run(job, runtime)).items():
+        found = {name: sums[case.picks] for name, sums in run(job, runtime).items()}
+        for name, sums in pooled(before, found).items():
             total[name][case.settings] = sums
     return total
