@@ -31,7 +31,8 @@ DETECTORS = [
     dt.Upticks(),
     dt.MannKendall(),
 ]
-DETECTORS += [dt.LeastSquares(), dt.KnownNoise()]
+DETECTORS += [dt.LeastSquares(), dt.KnownNoise(), dt.HamedRao(), dt.Prewhitened(), dt.Pettitt()]
+DETECTORS += [dt.GLS(), dt.SeasonalMannKendall(2)]
 
 
 def every_analysis(**run):
@@ -59,7 +60,13 @@ def every_analysis(**run):
     for analysis in ("upticks", "slope", "compare", "evidence"):
         ts.sensitivity(Y, analysis, None, ts.simulate.Trend(), 4, powers=(), **run)
     ts.sensitivity(Y, "evidence", ts.priors.Box(), ts.simulate.Trend(), 4, powers=(), **run)
-    ts.mann_kendall(Y, "sen", **run)
+    ts.mann_kendall(Y, "interval", **run)
+    ts.gls(Y, **run)
+    ts.seasonal_mann_kendall(Y, 2, **run)
+    ts.slope(Y, extras="bounds", **run)
+    ts.compare(Y, "step", ts.priors.Beta([1, 2], 1), **run)
+    ts.simulate.Bootstrap(Y, model="linear", noise=ts.noise.AR1()).sample(**run)
+    ts.simulate.Counts(3).sample(8, **run)
     ts.compare(Y, "linear", covariates=np.cos(np.arange(12)), **run)
     if run["precision"] == "float64":
         ts.segments(Y, **run)

@@ -174,7 +174,7 @@ class _Checked:
         self.tests = {
             "upticks": UpticksAnalysis(TimeAxis(times.values, times.is_calendar), runtime).plan(),
             "least_squares": plan_least_squares(self.time, runtime, level),
-            "mann_kendall": plan_mann_kendall(self.time, runtime, True),
+            "mann_kendall": plan_mann_kendall(self.time, runtime, ("sen",), level),
         }
 
     def plan(self, sample: Sample | None) -> Plan:

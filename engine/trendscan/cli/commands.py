@@ -383,7 +383,8 @@ def power(
         Text, option("Plan a network like FILE's, with so many stations, such as 1,5,20.")
     ] = None,
     source: Annotated[
-        Text, option("Any source, such as 'Step(size=1, at=20)' or 'Bootstrap(data, method=ar)'.")
+        Texts,
+        option("Such as 'Step(size=1, at=20)' or 'Control(data, 0.01)'; repeat it for several."),
     ] = None,
     detector: Annotated[
         Texts,

@@ -48,6 +48,12 @@ class Prior(Spec, ABC):
             "Cauchy, a Beta, a Uniform or a PowerLaw."
         )
 
+    def quantile(self, chance: Array) -> Array:
+        raise InputError(
+            f"an effect cannot be drawn from {type(self).__name__}; give a Normal, a Cauchy, or a "
+            "Uniform with both its ends."
+        )
+
     def jumps(self) -> np.ndarray:
         """Where the density is not continuous."""
         return np.empty(0)
@@ -73,6 +79,11 @@ class Uniform(Prior):
     def log_density(self, x: np.ndarray) -> np.ndarray:
         return np.where(np.clip(x, self.low, self.high) == x, 0, -np.inf)
 
+    def quantile(self, chance: Array) -> Array:
+        if self.low is None or self.high is None:
+            return super().quantile(chance)
+        return self.low + (self.high - self.low) * chance
+
     def jumps(self) -> np.ndarray:
         return np.concatenate([np.empty(0), *map(np.ravel, self.hyperparameters().values())])
 
@@ -97,6 +108,9 @@ class Normal(Prior):
     def log_density(self, x: np.ndarray) -> np.ndarray:
         return np.square((x - self.mean) / self.sd) / -2
 
+    def quantile(self, chance: Array) -> Array:
+        return self.mean + self.sd * jax.scipy.special.ndtri(chance)
+
     def extents(self) -> list[tuple[Any, Any]]:
         return [(self.mean, self.sd)]
 
@@ -113,6 +127,9 @@ class Cauchy(Prior):
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         return -np.log1p(np.square((x - self.centre) / self.scale))
+
+    def quantile(self, chance: Array) -> Array:
+        return self.centre + self.scale * jnp.tan(jnp.pi * (chance - 0.5))
 
     def extents(self) -> list[tuple[Any, Any]]:
         return [(self.centre, self.scale)]

@@ -14,7 +14,9 @@ def stored_settings(attrs: dict[str, Any]) -> dict[str, Any]:
 def _from_0_1_0(settings: dict[str, Any]) -> dict[str, Any]:
     analysis = settings.get("of", settings.get("analysis"))
     if analysis == "power":
-        return settings | {"detector": _detector(settings["detector"])}
+        source = settings["source"]
+        source = source | {"gaps": True} if source["kind"] == "Bootstrap" else source
+        return settings | {"source": source, "detector": _detector(settings["detector"])}
     if settings["analysis"] in ("analyse", "compare", "forecast", "slope"):
         settings = settings | {"ensemble": False}
     if analysis == "slope":

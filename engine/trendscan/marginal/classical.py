@@ -55,49 +55,13 @@ def kendall_z(s: Array, variance: Array) -> Array:
     return jnp.where(s == 0, 0, (s - jnp.sign(s)) / jnp.sqrt(variance))
 
 
+def kendall_test(s: Array, variance: Array, pairs: Array) -> dict[str, Array]:
+    z = kendall_z(s, variance)
+    p_value = 2 * jnp.exp(special.normal_log_tail(jnp.abs(z)))
+    return {"s": s, "variance": variance, "z": z, "p_value": p_value, "tau": s / pairs}
+
+
 def mann_kendall(values: Float[Array, "series time"]) -> dict[str, Array]:
     """Kernel: the Mann-Kendall test of each series."""
     count, s, variance = (sums[-1] for sums in kendall_sums(values.T))
-    z = kendall_z(s, variance)
-    p_value = 2 * jnp.exp(special.normal_log_tail(jnp.abs(z)))
-    return {
-        "s": s,
-        "variance": variance,
-        "z": z,
-        "p_value": p_value,
-        "tau": 2 * s / (count * (count - 1)),
-    }
-
-
-def sen_slopes(
-    values: Float[Array, "series time"], time: Float[Array, " time"]
-) -> dict[str, Array]:
-    """Kernel: the median slope between pairs, by bisection, which holds none of them in memory.
-
-    Each pair is counted in both orders. The bounds move onto slopes, and so end on the middle two.
-    """
-    per_span = special.stored(1 / (time[:, None] - time))
-
-    def one(values: Array) -> Array:
-        count = (~jnp.isnan(values)).sum(dtype=jnp.int32)
-        half = count * (count - 1) // 2
-
-        def around(cut: Array | float) -> tuple[Array, Array, Array]:
-            slopes = (values[:, None] - values) * per_span  # NaN where there is no pair
-            return (
-                (slopes <= cut).sum(dtype=jnp.int32),
-                jnp.where(slopes <= cut, slopes, -jnp.inf).max(),
-                jnp.where(slopes > cut, slopes, jnp.inf).min(),
-            )
-
-        def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-            low, high = bounds
-            middle = low / 2 + high / 2
-            under, below, above = around(jnp.where(middle < high, middle, low))
-            return jnp.where(under > half, low, above), jnp.where(under < half, high, below)
-
-        start = around(-jnp.inf)[2], around(jnp.inf)[1]
-        low, high = jax.lax.while_loop(lambda bounds: bounds[0] < bounds[1], halve, start)
-        return low / 2 + high / 2
-
-    return {"sen_slope": jax.vmap(one)(values)}
+    return kendall_test(s, variance, count * (count - 1) / 2)

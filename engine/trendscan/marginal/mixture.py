@@ -44,7 +44,7 @@ class Regressions(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """Each component's weight and model, and each model's `Regressions`.
+    """Each component's weight, model and node, and each model's `Regressions`.
 
     Attributes:
         lost: 1 / (1 + g), by which the prior shrinks the coefficients; and `mean_lost`, its mean.
@@ -54,6 +54,7 @@ class Mixture(NamedTuple):
 
     weight: Array
     model: Array
+    node: Array
     regressions: list[Regressions]
     prediction: Prediction | None
     lost: Array
@@ -169,7 +170,7 @@ def thinned(
         model, *rest = _thin(terms[number, None], FEW_COMPONENTS, real)
         picks.append((model + number, *rest))
     model, node, weight, within = (jnp.concatenate(part) for part in zip(*picks, strict=True))
-    turn, node = jnp.divmod(node, nodes.log_weight.shape[1])
+    turn, node = jnp.divmod(whole_node := node, nodes.log_weight.shape[1])
 
     def visit(nodes: Nodes) -> tuple[Any, list[Array]]:
         scored, regressions, change_points = score(nodes), [], []
@@ -211,7 +212,8 @@ def thinned(
     )
     lost, mean_lost = _shrinkage(unexplained, count, columns, jnp.asarray(hypotheses.scale))
     variance = total * (unexplained + lost * (1 - unexplained)) / (count - 1)
-    return Mixture(weight, model, parts[0], parts[1], lost, mean_lost, variance), change_points
+    mixture = Mixture(weight, model, whole_node, parts[0], parts[1], lost, mean_lost, variance)
+    return mixture, change_points
 
 
 def _shrinkage(

@@ -1,8 +1,8 @@
 """Power studies in words."""
 
-import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from trendscan.report.wording import (
     spec_text,
     spoken,
     tally,
+    with_interval,
 )
 
 EXCESSIVE = 0.075  # a false-alarm rate
@@ -50,6 +51,10 @@ def _verdict(result: xr.Dataset, target: str) -> str:
         return f"{spread[:-1]} with a record of {lengths[0]} years." if known else spread
     years, longest = result.years_needed, int(result.n[-1])
     if years.isnull().all():
+        if "years_needed_lower" in result and years.size == 1:
+            spread = (
+                f"Over 90% of the noises that the record allows, it takes {_range(result).item()}."
+            )
         return f"No record of up to {longest} years gives {target}. {spread}"
     low, high = figure(years.min()), figure(years.max())
     verdict = f"{target} takes {low if low == high else f'{low} to {high}'} years"
@@ -57,7 +62,22 @@ def _verdict(result: xr.Dataset, target: str) -> str:
         verdict += " or fewer, the least tried"
     if short := int(years.isnull().sum()):
         verdict += f"; in {short} of the {years.size} settings, {longest} years are too few"
+    if "years_needed_lower" in result and years.size == 1:
+        verdict += f" (90% range {_range(result).item()}, since the noise is uncertain)"
     return f"{verdict}."
+
+
+def _range(result: xr.Dataset) -> xr.DataArray:
+    """Of the years needed, over the middle 90% of the noises that the record allows."""
+
+    def words(low: float, high: float) -> str:
+        low_end, high_end = (
+            f"over {result.n[-1].item()}" if np.isnan(n) else figure(n) for n in (low, high)
+        )
+        return low_end if low_end == high_end else f"{low_end} to {high_end}"
+
+    ends = result.years_needed_lower, result.years_needed_upper
+    return xr.apply_ufunc(np.vectorize(words, [object]), *ends)
 
 
 def _answers(result: xr.Dataset, target: str) -> list[Table]:
@@ -69,6 +89,8 @@ def _answers(result: xr.Dataset, target: str) -> list[Table]:
             "years": _with_error(result, "years_needed", "years_needed_error", figure),
             "false alarms then": (then, percent),
         }
+        if "years_needed_lower" in result:
+            columns["90% range over noises"] = (_range(result), str)
         tables.append(row_table(f"Years needed for {target}", columns, 60))
     for name in map(str, result.data_vars):
         if name == "stations_needed":
@@ -125,19 +147,29 @@ def _simulated(result: xr.Dataset) -> list[str]:
         "remove": "no trend",
     }
     curve = named.get(str(trend)) or f"a trend of {spec_text(trend)} {per_year(result)}"
-    # Years go as the long-run sd to the power 2/3, and that has a relative error of sqrt(1.5 / n).
-    doubt = 2 / 3 * math.sqrt(1.5 / count)
-    return [
-        f"Simulated {curve} in the record's own noise (sd {figure(facts['record_sd'])}, rho "
-        f"{facts['record_rho']:.2f}). {tested}",
-        f"That noise is known from {count:,} values, which leaves any years needed uncertain by "
-        f"about {doubt:.0%}. The errors below are those of the simulation alone.",
-        *[
+    if "record_sd_lower" in facts:
+        sd, rho = (
+            with_interval(facts, f"record_{n}", partial(figure, digits=2)) for n in ("sd", "rho")
+        )
+        findings = [
+            f"Simulated {curve} in the noises that the record's {count:,} values allow: sd {sd} "
+            f"and lag-one correlation {rho}, with 90% ranges. {tested}",
+            "Each series has one of those noises, so the power is their average. The errors after "
+            "± are those of the simulation alone.",
+        ]
+    else:
+        findings = [
+            f"Simulated {curve} in the record's own residuals (sd {figure(facts['record_sd'])}, "
+            f"rho {facts['record_rho']:.2f}). {tested}",
+            f"These {count:,} residuals are taken for the true noise, and the errors below are "
+            "those of the simulation alone. Bootstrap(data, noise=ARMA) adds the noise's own.",
+        ]
+    if gaps and source.get("gaps") is not False:
+        findings.append(
             f"The record's {tally(gaps, 'gap is', 'gaps are')} copied into every series, and "
             "repeated in longer ones. --from and --to can leave out a sparse stretch."
-        ]
-        * bool(gaps),
-    ]
+        )
+    return findings
 
 
 def summarise_power(result: xr.Dataset) -> Summary:

@@ -1,4 +1,4 @@
-"""Figures over swept settings: sensitivity, evidence and power."""
+"""Figures over swept settings: sensitivity, evidence and slope."""
 
 import itertools
 
@@ -7,20 +7,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from trendscan.report.drawing import COLOURS, canvas, coordinate, draw_sweep, legend_below, text
+from trendscan.report.drawing import COLOURS, canvas, draw_sweep, text
 from trendscan.report.wording import (
-    caption,
     peak,
     place,
     plane,
-    settings_of,
     shown_position,
-    spaced,
-    spoken,
 )
 
 EVIDENCE_DEPTH = 12  # how far below its peak ln Z is still told apart by colour
-MAX_CURVES = 24
 
 
 def _mark_flips(axes: Axes, result: xr.Dataset, centres: tuple) -> None:
@@ -141,89 +136,6 @@ def evidence_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
             panel, evidence.isel(fixed, drop=True), "ln Z", best, vmin=floor, vmax=top, extend="min"
         )
         panel.set_title(text(f"At {place(evidence, fixed)}" if fixed else "Evidence"))
-    return drawn
-
-
-def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
-    """Power and false alarms along the longest sweep, with a curve for each other setting."""
-    settings = settings_of(result)
-    result = result if result.power.ndim else result.expand_dims(n=np.ravel(settings["n"]))
-    along = (
-        "n"
-        if result.sizes.get("n", 0) > 1
-        else max(result.power.dims, key=lambda dim: result.sizes[dim])
-    )
-    panels = {
-        "power": ("standard_error", "Power", "chance of a detection"),
-        "false_alarm_rate": (
-            "false_alarm_error",
-            "False alarms",
-            "chance of a detection without the trend",
-        ),
-    }
-    if result.threshold_error.any():
-        panels["threshold"] = (
-            "threshold_error",
-            "Calibrated threshold",
-            "statistic; for BayesFactor, ln BF",
-        )
-    if "stopped_by" in result:
-        panels["stopped_by"] = (
-            "stopped_by_error",
-            "Looking at every length",
-            "chance of a detection so far",
-        )
-        panels["misleading_rate"] = (
-            "misleading_error",
-            "Misleading evidence",
-            "chance so far, without the trend",
-        )
-    names = list(panels)
-    layout = (
-        [names]
-        if len(names) <= 3
-        else [names[:2], [names[-2], names[-1]], *[[names[2]] * 2] * (len(names) == 5)]
-    )
-    drawn, axes = canvas(layout, 0.6 + 3.2 * len(layout))
-    others = [dim for dim in result.power.dims if dim != along]
-    shape = [result.sizes[dim] for dim in others]
-    for name, (error, title, label) in panels.items():
-        x = coordinate(axes[name], "x", result[along])
-        for number, flat in enumerate(spaced(int(np.prod(shape)), MAX_CURVES)):
-            index = dict(zip(others, map(int, np.unravel_index(flat, shape)), strict=True))
-            value, spread = result[name].isel(index), 2 * result[error].isel(index)
-            colour, dashes = (
-                COLOURS[number % len(COLOURS)],
-                ("-", "--", ":", "-.")[number // len(COLOURS)],
-            )
-            axes[name].fill_between(
-                x, value - spread, value + spread, color=colour, alpha=0.2, linewidth=0
-            )
-            axes[name].plot(
-                x,
-                value,
-                dashes,
-                color=colour,
-                marker="o" * (len(x) < 8),
-                label=text(caption(result, index)) if name == "power" else None,
-            )
-        axes[name].set(
-            title=title,
-            ylabel=label,
-            xlabel="record length, years" if along == "n" else text(spoken(along)),
-        )
-        axes[name].set_ylim(None if name == "threshold" else 0, None)
-    axes["power"].axhline(settings["target"], color="0.5", linewidth=0.5)
-    if "years_needed" in result and result.years_needed.size <= MAX_CURVES:
-        for years in result.years_needed.values[result.years_needed.notnull().values]:
-            axes["power"].plot(years, settings["target"], "o", color="0.2", markersize=4)
-            beside: dict = {"xytext": (4, -11), "textcoords": "offset points", "fontsize": 8}
-            axes["power"].annotate(f"{years:.0f}", (years, settings["target"]), **beside)
-    axes["power"].set_ylim(0, 1.02)
-    axes["false_alarm_rate"].axhline(settings["false_alarm"] or 0.05, color="0.5", linewidth=0.5)
-    axes["false_alarm_rate"].set_ylim(0, max(0.1, axes["false_alarm_rate"].get_ylim()[1]))
-    if others:
-        legend_below(drawn, axes["power"])
     return drawn
 
 

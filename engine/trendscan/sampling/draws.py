@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Float
 
 from trendscan.marginal.noise import Noise
@@ -31,20 +32,25 @@ def stream_key(seed: int, stream: int) -> np.ndarray:
 class Process(Spec, ABC):
     """What a kernel needs to draw from a source. Its series are [time, replicate]."""
 
-    def shocks(self, key: Array, length: int) -> Float[Array, "time ..."]:
+    def shocks(self, key: Array, length: int) -> Any:
         return jax.random.uniform(key, (length,))
 
     @abstractmethod
-    def series(self, shocks: Array, setting: Setting) -> Float[Array, "time series"]: ...
+    def series(self, shocks: Any, setting: Setting) -> Float[Array, "time series"]: ...
 
-    def draw_shocks(self, key: Numbers, replicates: Array, length: int) -> Array:
+    def draw_shocks(self, key: Numbers, replicates: Array, length: int) -> Any:
         root = jax.random.wrap_key_data(jnp.asarray(key), impl="threefry2x32")
         return jax.vmap(lambda n: self.shocks(jax.random.fold_in(root, n), length), out_axes=-1)(
             replicates
         )
 
 
-def _rounded(values: Array, unit: Any) -> Array:
+def chance(key: Array, number: int = 0) -> Array:
+    """One more Uniform(0, 1) draw for a replicate, apart from its shocks."""
+    return jax.random.uniform(jax.random.fold_in(key, number), minval=1e-30)
+
+
+def rounded(values: Array, unit: Any) -> Array:
     return values if unit is None else jnp.round(values / unit) * unit
 
 
@@ -61,6 +67,9 @@ class Curve(Process):
     def noise_at(self, setting: Setting) -> Noise:
         return self.noise.replaced(**{name: setting[name] for name in self.noise_arguments})
 
+    def unit_noise(self, shocks: Array, setting: Setting) -> Array:
+        return self.noise_at(setting).draw(lags_of(self.time, self.step), shocks)
+
     def shocks(self, key: Array, length: int) -> Array:
         return (
             jax.random.uniform(key, (length, 2))
@@ -72,12 +81,28 @@ class Curve(Process):
         if self.heavy:  # Bailey's (1994) polar method, scaled to unit variance
             radius = jnp.expm1(-2 / setting["dof"] * jnp.log1p(-shocks[:, 0]))
             shocks = jnp.sqrt((setting["dof"] - 2) * radius) * jnp.cos(2 * math.pi * shocks[:, 1])
-        noise = self.noise_at(setting).draw(lags_of(self.time, self.step), shocks)
-        curve = setting["level"] + setting["slope"] * self.time
+        noise = self.unit_noise(shocks, setting)
+        curve = setting["level"] + setting["slope"] * self.time[:, None]
         if self.change is not None:
-            *_, shape = self.change.columns(self.time, Landmarks((setting["at"],)))
+            *_, shape = self.change.columns(self.time[:, None], Landmarks((setting["at"],)))
             curve += setting["change" if "change" in setting else "size"] * shape
-        return _rounded(curve[:, None] + setting["sd"] * noise, setting.get("rounding"))
+        return rounded(curve + setting["sd"] * noise, setting.get("rounding"))
+
+
+class DrawnEffects(Process):
+    """A curve whose effects are drawn from their priors, and multiplied by their settings."""
+
+    curve: Curve
+    effects: dict[str, Any]  # with any numbers in place of their arguments
+
+    def shocks(self, key: Array, length: int) -> tuple[Array, list[Array]]:
+        return self.curve.shocks(key, length), [chance(key, n) for n in range(len(self.effects))]
+
+    def series(self, shocks: tuple[Array, list[Array]], setting: Setting) -> Array:
+        for (name, prior), drawn in zip(self.effects.items(), shocks[1], strict=True):
+            given = {key: setting[f"{name}_{key}"] for key in prior.hyperparameters()}
+            setting = setting | {name: setting[name] * prior.filled(given).quantile(drawn)}
+        return self.curve.series(shocks[0], setting)
 
 
 class RegionalMean(Process):
@@ -101,9 +126,16 @@ class RegionalMean(Process):
 
 
 class Walk(Process):
-    """Starts at 0, then rises by 1 with chance `p` and otherwise falls by 1."""
+    """Starts at 0, then rises by 1 with chance `p` and otherwise falls by 1.
+
+    With a `latent` noise, it rises where that is below its quantile `p`.
+    """
+
+    latent: Curve | None = None
 
     def series(self, shocks: Array, setting: Setting) -> Array:
+        if self.latent is not None:
+            shocks = ndtr(self.latent.unit_noise(ndtri(shocks.clip(1e-30)), setting))
         changes = jnp.where(shocks < setting["p"], 1.0, -1.0)
         return autoregressive(changes, jnp.zeros_like(changes[0]), jnp.ones((), changes.dtype))
 
@@ -145,8 +177,11 @@ class Resampling(Process):
             noise = self.residuals[source]
             for weight, column in zip(weights, self.lost, strict=True):
                 noise += math.sqrt(12) * (weight - 0.5) * column[source]  # of variance 1
+        return self.about_curve(noise, setting)
+
+    def about_curve(self, noise: Array, setting: Setting) -> Array:
         curve = setting["level"] + setting["kept"] * self.curve + setting["slope"] * self.time
-        return _rounded(curve[:, None] + self.spreads[:, None] * noise, self.rounding)
+        return rounded(curve[:, None] + self.spreads[:, None] * noise, self.rounding)
 
 
 def draw(

@@ -16,6 +16,7 @@ class Status(IntEnum):
     COLLINEAR = 7
     TOO_MANY_CHANGES = 8
     LEFT_OUT = 9
+    NO_VARIANCE = 10
 
 
 STATUS_TEXT = np.array(
@@ -30,6 +31,7 @@ STATUS_TEXT = np.array(
         "covariates collinear",
         "too many changes",
         "no weight or property",
+        "no valid variance",
     ]
 )
 UNDEFINED_NOISE = (

@@ -77,6 +77,7 @@ MEANINGS: dict[str, tuple[str, str | None]] = {
     "cycle_period": ("period of the strongest cycle", TIME),
     "p_value": ("p-value", NONE),
     "r_squared": ("share of the variance explained", NONE),
+    "k": ("Pettitt's K", NONE),
     "s": ("Kendall's S", NONE),
     "t": ("t statistic", NONE),
     "tau": ("Kendall's tau-a", NONE),
@@ -100,6 +101,7 @@ MEANINGS: dict[str, tuple[str, str | None]] = {
 _RATES = {
     "slope": ("posterior_mean", "posterior_sd", "interval"),
     "least_squares": ("standard_error",),
+    "gls": ("standard_error",),
     "evidence": ("slope_mean",),
 }
 _SUFFIXES = {

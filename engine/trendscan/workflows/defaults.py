@@ -13,11 +13,13 @@ from trendscan.montecarlo.detectors.bayes_factor import BayesFactor
 from trendscan.montecarlo.detectors.pooled import Pooled
 from trendscan.montecarlo.power.call import MAX_LENGTH
 from trendscan.montecarlo.sources.bootstrap import Bootstrap
+from trendscan.montecarlo.sources.control import Control
 from trendscan.montecarlo.sources.curves import NoisyCurve, Trend
 from trendscan.montecarlo.sources.network import Network
 from trendscan.montecarlo.sources.source import Source
 from trendscan.series.batch import Batch
 from trendscan.study.ensemble import ensemble_dim
+from trendscan.study.parts import DEFAULT_NOISE
 from trendscan.workflows.inputs import Input
 
 EXAMPLE_TREND: dict[str, Any] = {"slope": 0.02, "sd": 0.1, "rho": 0.5}
@@ -67,17 +69,21 @@ def chosen_source(source: Any, record: Input | None, numbers: dict[str, Any]) ->
         return Trend(**EXAMPLE_TREND | numbers)
     if numbers.keys() - {"slope"}:
         raise InputError("FILE supplies the noise, so leave out --sd and --rho; or leave out FILE.")
-    return Bootstrap(record.series, trend=numbers.get("slope", "keep"))
+    trend = numbers.get("slope", "keep")
+    return Bootstrap(record.series, trend=trend, gaps=False, noise=DEFAULT_NOISE)
 
 
 def power_defaults(source: Any) -> dict[str, Any]:
     """A detector for the source's own shape, and lengths from the first that it can test."""
+    source = next(iter(source.values())) if isinstance(source, dict) and source else source
     if not isinstance(source, Source):
         return {"detector": None}  # `power` names the fault
     model = source.SHAPE if isinstance(source, NoisyCurve) else "linear"
     if isinstance(source, Bootstrap) and str(source.trend) == "keep":
         model = source.provenance()["record_model"]
-    observed = source.timeline(MAX_LENGTH - MORE_LENGTHS).observed
+    observed = source.planned().timeline(MAX_LENGTH - MORE_LENGTHS).observed
     shortest = min(int(np.searchsorted(observed.cumsum(), FEWEST_VALUES)) + 1, len(observed))
     detector = Pooled() if isinstance(source, Network) else BayesFactor(10, model)
-    return {"detector": detector, "n": range(shortest, shortest + MORE_LENGTHS + 1)}
+    longest = shortest + MORE_LENGTHS
+    longest = min(longest, source.own_length()) if isinstance(source, Control) else longest
+    return {"detector": detector, "n": range(min(shortest, longest), longest + 1)}

@@ -1,6 +1,6 @@
 """Swept priors on the noise, the change point and the models, run on one likelihood."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np

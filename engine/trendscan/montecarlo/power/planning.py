@@ -65,3 +65,14 @@ def with_answers(result: xr.Dataset, target: float) -> xr.Dataset:
             for key, array in ((label, answer), (f"{label}_error", error)):
                 result[key] = dims, array, attrs_of(key, result.attrs)
     return result
+
+
+def with_range(result: xr.Dataset, extremes: list[xr.Dataset]) -> xr.Dataset:
+    """Add the answers in a kind noise and in a harsh one. NaN is beyond the sweep."""
+    for name in ["power", *dict.fromkeys(ANSWERS.values())] if extremes else ():
+        if name in result:
+            kind, harsh = (one[name].variable for one in extremes)
+            ends = {"lower": np.fmin(kind, harsh), "upper": np.maximum(kind, harsh)}
+            for end, value in ends.items():
+                result[f"{name}_{end}"] = kind.dims, value.data, attrs_of(f"{name}_{end}", {})
+    return result

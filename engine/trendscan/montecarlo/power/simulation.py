@@ -2,7 +2,7 @@
 
 import itertools
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,21 +42,22 @@ def _largest(count: int, first: Arrays, second: Arrays) -> Arrays:
     return {"statistic": pooled, "floor": floor}
 
 
+class Draws(NamedTuple):
+    """What all the simulations of one study share."""
+
+    lengths: np.ndarray
+    replicates: int
+    seed: int
+    stopping: bool
+    runtime: Runtime
+
+
 class Simulation:
     """A source on its time axis, with each setting's matching null."""
 
-    def __init__(
-        self,
-        source: Source,
-        sweep: Sweep,
-        lengths: np.ndarray,
-        replicates: int,
-        seed: int,
-        stopping: bool,
-        runtime: Runtime,
-    ) -> None:
-        self.lengths, self.replicates, self.seed = lengths, replicates, seed
-        self.stopping, self.runtime = stopping, runtime
+    def __init__(self, source: Source, sweep: Sweep, draws: Draws) -> None:
+        self.lengths, self.replicates, self.seed, self.stopping, self.runtime = draws
+        lengths, replicates = draws.lengths, draws.replicates
         nulls = source.null(sweep.values)
         both = {name: np.append(values, nulls[name]) for name, values in sweep.values.items()}
         self.settings, which = _distinct(both)
@@ -66,7 +67,8 @@ class Simulation:
         self.process, self.observed = source.process(time), np.flatnonzero(observed)
         self.counts = np.cumsum(observed)[lengths - 1]
         self.time, self.step = time[observed].astype(float), source.step(time)
-        self.noise = source.true_noise()
+        self.noise, self.may_tie = source.true_noise(), source.may_tie()
+        self.independent = np.minimum(replicates, source.independent(lengths))
 
     def surface(self, detector: Detector, sweep: Sweep, false_alarm: float | None) -> Arrays:
         """The outputs [setting, rule, length] over one detector's sweep."""
@@ -101,8 +103,7 @@ class Simulation:
         pools = (inside.T[:, :, None] & (kind[:, None, None] == np.arange(len(first)))) * 1.0
         prefixes = Prefixes(self.time, self.counts, steps, gaps[first], pools, self._spans())
         layout = Layout(self.counts, len(self.time), int(spacings.max()))
-        may_tie = "rounding" in self.settings or "kept" in self.settings
-        return Setup(prefixes, layout, self.step, self.noise, may_tie, self.runtime)
+        return Setup(prefixes, layout, self.step, self.noise, self.may_tie, self.runtime)
 
     def _spans(self) -> tuple[tuple[int, int, int], ...]:
         """Short lengths get shorter arrays, where the saving repays compiling for each."""
@@ -188,7 +189,7 @@ class Simulation:
             """A share with its Monte Carlo error, which includes that of a calibrated threshold."""
             shares = count / self.replicates
             share, moved = shares[:, :, 0], np.ptp(shares, axis=2) / 2
-            error = np.sqrt(share * (1 - share) / self.replicates + moved**2)
+            error = np.sqrt(share * (1 - share) / self.independent + moved**2)
             return {name: share, error_name: error}
 
         detected = counts["detected"].reshape(thresholds.shape)

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trendscan.analyses.compare.comparison import Comparison
-from trendscan.errors import InputError
+from trendscan.errors import InputError, brief
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.trend import Landmarks
 from trendscan.models.noise.ar1 import AR1
 from trendscan.models.trends import MODELS
+from trendscan.montecarlo.sources.plausible import NoiseDraws, Plausible, noise_draws
 from trendscan.montecarlo.sources.source import Source, Timeline
 from trendscan.runtime.checkpoint import fingerprint
 from trendscan.runtime.job import Arrays, pad
@@ -22,12 +23,15 @@ from trendscan.series.batch import Batch, one_record
 from trendscan.series.stated_errors import stated_errors
 from trendscan.series.status import refusal, screen
 from trendscan.series.time_axis import TimeAxis
-from trendscan.spec import REAL, choice, sweepable, whole
+from trendscan.spec import REAL, choice, static, sweepable, whole
+from trendscan.study.plan import ENDS
 from trendscan.sweeps import Sweep
 
 SHORTEST = 6
 CHANGES = ("hinge", "step")
 CHANGE_EVIDENCE = math.log(3)
+MOST_NOISE_FLOATS = 2**21  # about 600 values of a noise that needs a Cholesky factor
+EXTREME_BANDS = ((0.025, 0.075), (0.925, 0.975))  # around the ends of a 90% range
 
 
 class Fit(NamedTuple):
@@ -46,7 +50,7 @@ class Bootstrap(Source):
     """One series' fitted curve plus its residuals, resampled so as to keep their dependence.
 
     Resampling values, not changes, keeps successive changes alternating as they do in the data.
-    Replicates have the record's gaps, and whole numbers if it has only those.
+    Replicates are whole numbers if the record has only those.
 
     Args:
         y: The record.
@@ -57,6 +61,10 @@ class Bootstrap(Source):
             "auto" adds a change where `compare` favours it 3 to 1 over a line and a constant.
         frequency: As in `compare`.
         errors: The record's standard errors. Residuals are rescaled for the times that they go to.
+        gaps: Whether replicates have the record's gaps. By default they do where no length is
+            given, and a plan for a chosen length is for a complete record.
+        noise: From `ts.noise`, in place of resampling. Each replicate draws the noise's sd, and any
+            arguments left out, from their posterior, so power allows for their uncertainty.
 
     Example:
         >>> import trendscan as ts
@@ -71,6 +79,9 @@ class Bootstrap(Source):
     model: str = "auto"
     frequency: str = "annual"
     errors: ArrayLike | None = None
+    gaps: bool | None = None
+    noise: Noise | None = None
+    band: tuple[float, float] = static(default=(0.0, 1.0), init=False)
 
     def __post_init__(self) -> None:
         choice(self.named("method"), self.method, ("block", "ar"))
@@ -82,6 +93,13 @@ class Bootstrap(Source):
         values = self.record[1]
         if message := refusal(screen(values[None], SHORTEST, True)[0], SHORTEST):
             raise InputError(message)
+        if not isinstance(self.gaps, bool | None):
+            raise InputError(f"{self.named('gaps')} is {brief(self.gaps)}; give True or False.")
+        if self.noise is not None:
+            if not isinstance(self.noise, Noise):
+                raise InputError(f"{self.named('noise')} is {brief(self.noise)}; see ts.noise.")
+            if self.block is not None or self.method != "block" or self.errors is not None:
+                raise InputError("noise replaces resampling; leave out method, block and errors.")
         if self.block is not None:
             if self.method == "ar":
                 raise InputError("block is given, but method is 'ar'; leave one of them out.")
@@ -159,24 +177,46 @@ class Bootstrap(Source):
         rule = (2 * rho / (1 - rho**2)) ** (2 / 3) * (1.5 * count) ** (1 / 3)
         return self.block or round(min(max(math.sqrt(count), rule), count / 3))
 
-    def true_noise(self) -> Noise:
-        return AR1(self.fit.rho)
+    @cached_property
+    def noises(self) -> NoiseDraws | None:
+        return noise_draws(*self.record[:2], self.noise) if self.noise else None
+
+    def true_noise(self) -> Noise | None:
+        return None if self.noise else AR1(self.fit.rho)
+
+    def planned(self) -> Source:
+        return self.replaced(gaps=bool(self.gaps))
+
+    def extremes(self) -> tuple[Source, ...]:
+        return tuple(self.replaced(band=band) for band in EXTREME_BANDS if self.noises)
 
     def own_length(self) -> int:
         return len(self.record[0])
 
     def provenance(self) -> dict[str, Any]:
-        count = len(self.fit.residuals)
+        count, ranges = len(self.fit.residuals), {}
+        if noises := self.noises:
+            ranges = {
+                f"record_{name}{end}": float(np.quantile(drawn, share))
+                for name, drawn in (("sd", noises.sd), ("rho", noises.lag_one))
+                for end, share in zip(ENDS, (0.5, 0.05, 0.95), strict=True)
+            }
         return {
             "record_values": count,
             "record_gaps": self.own_length() - count,
             "record_model": self.fit.model,
             "record_sd": self.fit.sd,
             "record_rho": self.fit.rho,
+            **ranges,
         }
 
     def timeline(self, n: int) -> Timeline:
         times, values, _ = self.record
+        if self.gaps is False:
+            seen = times.values[~np.isnan(values)]
+            step = TimeAxis(seen).step
+            time = seen[0] + (int(step) if step % 1 == 0 else step) * np.arange(n)
+            return Timeline(time, np.ones(n, bool))
         return Timeline(times.continued(n), np.resize(~np.isnan(values), n))
 
     def sweep(self) -> Sweep:
@@ -197,12 +237,14 @@ class Bootstrap(Source):
 
     def process(self, time: np.ndarray) -> draws.Process:
         fit, values = self.fit, self.record[1]
+        if self.noise and self.noise.floats(len(time)) > MOST_NOISE_FLOATS:
+            raise InputError("n is too long to draw this noise afresh for each series; use ARMA.")
         residuals = fit.residuals
         if self.method == "ar":
             residuals = residuals * fit.sd / (residuals.std() or 1)
         innovations = residuals[1:] - fit.rho * residuals[:-1]
         size = 2 ** len(residuals).bit_length()
-        return draws.Resampling(
+        resampling = draws.Resampling(
             time - fit.origin,
             self._design(time, fit.model, fit.knot, fit.origin) @ fit.coefficients,
             np.resize(fit.spreads, len(time)),
@@ -213,3 +255,4 @@ class Bootstrap(Source):
             self.block_length if self.method == "block" else None,
             1.0 if (np.nan_to_num(values) % 1 == 0).all() else None,
         )
+        return Plausible(resampling, self.noises, self.band) if self.noises else resampling

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
 from trendscan.errors import InputError, brief
@@ -16,6 +17,7 @@ from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import CORRELATION, POSITIVE, REAL, Domain, Given, swept
 
 FINITE_VARIANCE = Domain("a finite number above 2", lambda x: np.isfinite(x) & (x > 2))
+EFFECTS = ("slope", "change", "size")
 
 
 class NoisyCurve(Source):
@@ -46,14 +48,24 @@ class NoisyCurve(Source):
             raise InputError("noise and rho are both given; rho=x means AR1(x), so leave one out.")
         for name in noise.free():
             raise InputError(f"{noise.named(name)} is missing; a source needs its value.")
+        for name in noise.priors():
+            raise InputError(f"{noise.named(name)} is a prior; a source needs its value.")
         for name in noise.hyperparameters().keys() & self.__dataclass_fields__.keys() - {"rho"}:
             raise InputError(f"{noise.named(name)} has the name of one of the source's; rename it.")
 
+    def takes_prior(self, argument: str) -> bool:
+        return argument in EFFECTS
+
     def hyperparameters(self) -> dict[str, Any]:
-        return super().hyperparameters() | self.true_noise().hyperparameters()
+        """An effect that is drawn from a prior is multiplied by 1, and in the null by 0."""
+        own = super().hyperparameters() | dict.fromkeys(self.priors(), 1.0)
+        return own | self.true_noise().hyperparameters()
 
     def true_noise(self) -> Noise:
         return self.noise or AR1().replaced(rho=self.rho)
+
+    def may_tie(self) -> bool:
+        return self.rounding is not None
 
     def own_length(self) -> int | None:
         return self.gaps and len(self.gaps.time)
@@ -66,7 +78,12 @@ class NoisyCurve(Source):
     def step(self, time: np.ndarray) -> float:
         return 1.0 if self.gaps is None else TimeAxis(self.gaps.time).step
 
-    def process(self, time: np.ndarray) -> draws.Curve:
+    def process(self, time: np.ndarray) -> draws.Process:
+        if not (priors := self.priors()):
+            return self.curve(time)
+        return draws.DrawnEffects(self.curve(time), jax.tree.map(lambda _: 0.0, priors))
+
+    def curve(self, time: np.ndarray) -> draws.Curve:
         noise, shape = self.true_noise(), MODELS[self.SHAPE]
         if len(time) > 1.1 * noise.LONGEST:  # which allows for padding
             raise InputError(f"n is over {noise.LONGEST:,}, the most for this noise; give less.")
@@ -81,17 +98,18 @@ class NoisyCurve(Source):
         )
 
     def null(self, settings: Arrays) -> Arrays:
-        effects = ("slope", "change", "size", "at")
-        return {
-            name: values * 0.0 if name in effects else values for name, values in settings.items()
+        drawn = {
+            f"{name}_{k}" for name, one in self.priors().items() for k in one.hyperparameters()
         }
+        zeroed = {*EFFECTS, "at", *drawn}
+        return {name: values * (name not in zeroed) for name, values in settings.items()}
 
 
 class Trend(NoisyCurve):
     """level + slope * time, in noise from a stationary start.
 
     Args:
-        slope: Per year.
+        slope: Per year. From a prior, each series draws its own, and power is then assurance.
         sd: The noise's marginal sd.
         rho: The noise's correlation from one step to the next.
         level: The curve's value at the first time.
@@ -120,3 +138,21 @@ class Step(NoisyCurve):
     SHAPE: ClassVar = "step"
     size: Given = swept(REAL, kw_only=True)
     at: Given = swept(POSITIVE, kw_only=True)
+
+
+class InNoise(Source):
+    """A source that is built on the noise of a `Trend`. Subclasses declare `rho` and `noise`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.latent()
+
+    def latent(self) -> Trend:
+        rho, noise = (vars(self)[name] for name in ("rho", "noise"))
+        return Trend(rho=0.0 if rho is None else rho, noise=noise)
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return super().hyperparameters() | self.latent().true_noise().hyperparameters()
+
+    def null(self, settings: Arrays) -> Arrays:
+        return settings | {"slope": 0 * settings["slope"]}

@@ -7,16 +7,14 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.marginal.noise import Noise
-from trendscan.montecarlo.sources.curves import Trend
-from trendscan.montecarlo.sources.source import Source
-from trendscan.runtime.job import Arrays
+from trendscan.montecarlo.sources.curves import InNoise
 from trendscan.sampling import draws
 from trendscan.spec import CORRELATION, NON_NEGATIVE, POSITIVE, REAL, Domain, Given, swept
 
 COUNT = Domain("a whole number, 1 or more", lambda x: (x >= 1) & (x == x.round()) & (x <= 1e9))
 
 
-class Network(Source):
+class Network(InNoise):
     """The mean of stations with complete records, which holds all that `pool` learns of a trend.
 
     More stations average out their own noise and slopes, and never the year effect that they share.
@@ -46,10 +44,6 @@ class Network(Source):
     slope_sd: Given = swept(NON_NEGATIVE, default=0.0)
     noise: Noise | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._shared()
-
     @classmethod
     def like(cls, pooled: xr.Dataset, stations: Any, slope: Any = None) -> "Network":
         """With the noises and the spread that `pool` found, and by default its trend."""
@@ -59,17 +53,11 @@ class Network(Source):
         trend, rho = found.pop("trend"), found.pop("shared_rho")
         return cls(stations, trend if slope is None else slope, rho=rho, **found)  # type: ignore[arg-type]
 
-    def _shared(self) -> Trend:
-        return Trend(rho=self.rho, noise=self.noise)
-
-    def hyperparameters(self) -> dict[str, Any]:
-        return super().hyperparameters() | self._shared().true_noise().hyperparameters()
+    def may_tie(self) -> bool:
+        return False
 
     def process(self, time: np.ndarray) -> draws.Process:
-        return draws.RegionalMean(self._shared().process(time))
-
-    def null(self, settings: Arrays) -> Arrays:
-        return settings | {"slope": 0 * settings["slope"]}
+        return draws.RegionalMean(self.latent().curve(time))
 
 
 _POOLED = ("trend", "shared_sd", "station_sd", "shared_rho", "station_rho", "slope_sd")

@@ -54,8 +54,24 @@ class Source(Spec, ABC):
         """Its noise, whose arguments and `sd` are among the settings, if it has one."""
         return None
 
+    def may_tie(self) -> bool:
+        """Whether successive values can be equal."""
+        return True
+
     def own_length(self) -> int | None:
         return None
+
+    def planned(self) -> "Source":
+        """As it is drawn where the record's length is chosen."""
+        return self
+
+    def extremes(self) -> tuple["Source", ...]:
+        """If its noise is uncertain: the source in a kind noise, and in a harsh one."""
+        return ()
+
+    def independent(self, lengths: np.ndarray) -> np.ndarray:
+        """The most replicates of each length that do not repeat each other."""
+        return np.full(len(lengths), np.inf)
 
     def provenance(self) -> dict[str, Any]:
         """What a result's `attrs` should say of any real record behind the source."""
@@ -89,17 +105,18 @@ class Source(Spec, ABC):
         Replicate k is the same series whatever `replicates` is, and the one that `power` and
         `sensitivity` see under the same seed. `n` may be left out where the source has a record.
         """
+        source = self if n is None else self.planned()
         n = whole("n", self.own_length() if n is None else n, 1, MAX_LENGTH)
         replicates, seed = checked_draws(replicates, seed)
-        settings = {"source": self, "n": n, "replicates": replicates}
+        settings = {"source": source, "n": n, "replicates": replicates}
         study = Study("sample", settings, options, seed=seed)
         axis = self.sweep().axis
         require_memory(8 * axis.size * replicates * n, "this sample", WAYS_OUT)
         axes = (
             axis,
             Axis.over("replicate", np.arange(replicates)),
-            Axis.over("time", self.timeline(n).time),
+            Axis.over("time", source.timeline(n).time),
         )
-        values = self.draw(n, range(replicates), seed, study.runtime)
+        values = source.draw(n, range(replicates), seed, study.runtime)
         result = study.label({"value": axes}, {"value": values})
         return result.value.assign_attrs(result.attrs)
