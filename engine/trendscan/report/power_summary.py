@@ -24,6 +24,7 @@ from trendscan.report.wording import (
     with_interval,
 )
 
+MOST_SPELT_OUT = 3
 EXCESSIVE = 0.075  # a false-alarm rate
 
 
@@ -127,10 +128,17 @@ def _rates(result: xr.Dataset) -> Table:
         for title, (name, error) in pairs.items()
         if name in result
     }
-    table = row_table("Power and false alarms", columns, 60)
+    table = row_table("Power and false alarms", columns, 60 if "n" in result.dims else 120)
     if len(table.rows) < size:
         table.note = f"{len(table.rows):,} of {size:,} rows; --output saves them all."
     return table
+
+
+def _briefly(described: dict[str, Any], plural: str) -> str:
+    """The methods paragraph spells out a long dict."""
+    if isinstance(described.get("kind"), str) or len(described) <= MOST_SPELT_OUT:
+        return spec_text(described)
+    return f"{len(described)} {plural}: {'; '.join(described)}"
 
 
 def _simulated(result: xr.Dataset) -> list[str]:
@@ -138,9 +146,9 @@ def _simulated(result: xr.Dataset) -> list[str]:
     settings, facts = settings_of(result), result.attrs
     source, rate = settings["source"], settings["false_alarm"]
     calibrated = f", with its threshold set to {100 * rate:g}% false alarms" if rate else ""
-    tested = f"Tested by {spec_text(settings['detector'])}{calibrated}."
+    tested = f"Tested by {_briefly(settings['detector'], 'detectors')}{calibrated}."
     if "record_values" not in facts:
-        return [f"Simulated {spec_text(source)}. {tested}"]
+        return [f"Simulated {_briefly(source, 'sources')}. {tested}"]
     count, gaps, trend = facts["record_values"], facts["record_gaps"], source["trend"]
     named = {
         "keep": f"the record's fitted curve, {MODELS[facts['record_model']].words},",
