@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from trendscan.spec import Numbers, Spec, static
+from trendscan.special import FOR_GPU
 
 ERROR_DOF = 100  # stated errors are taken to be as exact as a variance from so many values
 
@@ -96,6 +97,15 @@ def over_cases(function: Callable[..., Any], record: Record, *per_case: Any) -> 
 def over_series(function: Callable[..., Any], record: Record, *per_series: Any) -> Any:
     """`over_cases` without settings."""
     return _mapped(function, record, *per_series)
+
+
+def series_in_turn(function: Callable[[Record], Array], record: Record) -> Array:
+    """`function` of a batch that shares its times. A CPU takes one series at a time, which stays
+    in its cache, and XLA lifts the work on the times out of that loop."""
+    if FOR_GPU.get() or len(record.values) == 1:
+        return function(record)
+    own = {name: getattr(record, name)[:, None] for name in ("values", "level", "unit")}
+    return jax.lax.map(lambda one: function(record._replace(**one))[0], own)
 
 
 def _mapped(function: Callable[..., Any], *arguments: Any) -> Any:

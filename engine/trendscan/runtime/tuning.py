@@ -24,6 +24,7 @@ MAX_CROSSED = 64  # series and settings of a zip that are crossed, which is chea
 
 # Regression.
 NODE_FLOATS = 2**21  # that one series holds at once; further nodes are worked through in turn
+SHARING_FLOATS = 2**23  # that one series' prior scales may hold, so as to share its fits
 NARROW_TURN = 16  # nodes, below which a scan is mostly overhead; worth up to 8 times the memory
 WHOLE_RULE_LENGTH = 2000  # values, beyond which finding the nodes that matter beats using all
 SLOPE_ROWS = 1024  # whose likelihoods, of 4,096 cells each, are on the host at once

@@ -131,6 +131,7 @@ class Case(NamedTuple):
     footprint: float
     widest: dict[str, int]
     picks: tuple[np.ndarray, ...] = ()
+    cpu_footprint: float | None = None
 
 
 class Standing(NamedTuple):

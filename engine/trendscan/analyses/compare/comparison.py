@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from trendscan.analyses.compare.conclusion import TrendFactor
+from trendscan.analyses.compare.conclusion import TrendFactor, in_turn
 from trendscan.analyses.compare.extras import CHANGE_NAMES, DTYPES, Extras
 from trendscan.analyses.compare.settings import Settings, change_priors, models_and_odds
 from trendscan.analyses.compare.sharing import Sharing
@@ -332,7 +332,7 @@ class Comparison(Analysis):
                 continue
             conclusion = self._trend_factor(settings, layout, False, known)
             cut = conclusion.replaced(hypotheses=per_case(conclusion.hypotheses))
-            yield Case(cut, data, rows.count, places, cut.floats, {})
+            yield in_turn(Case(cut, data, rows.count, places, cut.floats, {}))
 
     def standing(self, values: np.ndarray) -> Standing:
         """Under the linear model, given the noise and g, the slope's t is sqrt(1 + g) Student-t."""

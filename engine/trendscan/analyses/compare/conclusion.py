@@ -11,12 +11,13 @@ from jaxtyping import Array
 from trendscan.marginal import zellner
 from trendscan.marginal.comparison import Hypotheses, compare_models
 from trendscan.marginal.noise import Nodes
-from trendscan.marginal.record import Prefixes, Record
+from trendscan.marginal.record import Prefixes, Record, series_in_turn
 from trendscan.marginal.regression import EXACT_FIT, Fit, prefix_lines
 from trendscan.marginal.trend import TrendModel
+from trendscan.runtime.tuning import SHARING_FLOATS, SHARING_TILES_PER_CALL
 from trendscan.spec import Numbers, static
 from trendscan.special import half_power, stored
-from trendscan.study.analysis import Conclusion
+from trendscan.study.analysis import Case, Conclusion
 
 
 def log_trend_factor(
@@ -92,3 +93,16 @@ class TrendFactor(Conclusion):
     def footprint(self, times: int, lengths: int) -> int:
         nodes = self.hypotheses.nodes.log_weight.shape[-1]
         return 8 * times + 6 * lengths * nodes if self.one_pass else self.floats
+
+
+class InTurn(Conclusion):
+    inner: Conclusion
+
+    def __call__(self, record: Record) -> Array:
+        return series_in_turn(self.inner, record)
+
+
+def in_turn(case: Case) -> Case:
+    """With tiles whose series share the work on their times, and whose scales share their fits."""
+    widest = {"series": SHARING_TILES_PER_CALL, "setting": int(SHARING_FLOATS // case.footprint)}
+    return case._replace(conclusion=InTurn(case.conclusion), widest=widest, cpu_footprint=1)

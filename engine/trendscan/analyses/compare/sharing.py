@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from trendscan.analyses.compare.conclusion import log_trend_factor
+from trendscan.analyses.compare.conclusion import in_turn, log_trend_factor
 from trendscan.analyses.compare.settings import Settings, distinct
 from trendscan.marginal.change_prior import ChangePrior
 from trendscan.marginal.comparison import Hypotheses
@@ -79,4 +79,4 @@ class Sharing(NamedTuple):
         log_odds, which = distinct(self.log_odds, len(places))
         conclusion = SharedFactors(per_case(self.hypotheses), self.weights, log_odds)
         footprint = self.footprint + 8 * int(which.max() + 1)
-        return Case(conclusion, data, rows, places, footprint, {}, (*self.picks, which))
+        return in_turn(Case(conclusion, data, rows, places, footprint, {}, (*self.picks, which)))

@@ -123,7 +123,17 @@ def tallied(analysis: Analysis, rows: Rows, bar: float, runtime: Runtime) -> Arr
         inputs["rows"] = Along("series", range(case.rows))
         settings = int(case.picks[0].max()) + 1 if case.picks else len(case.settings)
         axes, merge = {"setting": settings, "series": case.rows}, Reduction("series", pooled)
-        job = Job(tally, axes, inputs, {}, case.footprint, case.widest, merge, fill_first="setting")
+        job = Job(
+            tally,
+            axes,
+            inputs,
+            {},
+            case.footprint,
+            case.widest,
+            merge,
+            "setting",
+            cpu_footprint=case.cpu_footprint,
+        )
         before = {name: sums[case.settings] for name, sums in total.items()}
         found = {name: sums[case.picks] for name, sums in run(job, runtime).items()}
         for name, sums in pooled(before, found).items():
