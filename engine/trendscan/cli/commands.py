@@ -393,9 +393,7 @@ def power(
             "BayesFactor(10), for the shape that is simulated."
         ),
     ] = None,
-    n: Annotated[
-        Text, option("The record lengths. By default 10:150, or later past gaps.", "--n")
-    ] = None,
+    n: Annotated[Text, option("The record lengths. By default 10:150.", "--n")] = None,
     false_alarm: Annotated[
         float | None, option("Calibrate each threshold to this false-alarm rate.")
     ] = None,

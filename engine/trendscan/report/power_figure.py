@@ -25,7 +25,8 @@ MEASURES = {
 }
 DASHES, MARKERS = ("-", "--", ":", "-."), "os^D"
 MOST_CURVES, MOST_PANELS = len(COLOURS) * len(DASHES), 24
-LABELLED_CURVES = 7  # up to which each has the years that it needs written beside it
+CROWDED = 24  # points side by side, beyond which a panel takes the figure's whole width
+LABELLED_CURVES = 7  # up to which each has the years that it needs written in a corner
 
 
 def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
@@ -49,6 +50,8 @@ def power_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
         if math.prod(shape) > MOST_PANELS:
             left_out.append(f"{MOST_PANELS} of {math.prod(shape):,} panels of {spoken(name)}")
     layout = _layout(blocks, result.sizes[others[-1]] if others else 1)
+    if not others and result[along].dtype.kind not in "fiu" and result.power.size > CROWDED:
+        layout = [[f"{name} 0"] for name in blocks]
     drawn, axes = canvas(layout, 0.6 + (2.1 if others else 3.2) * len(layout))
     for name, block in blocks.items():
         for number, index in enumerate(block):
@@ -129,13 +132,20 @@ def _draw(
         else:
             shifted = x + 0.7 * ((number + 0.5) / len(labels) - 0.5)
             style |= {"linestyle": "", "marker": style.get("marker", "o")}
-            axes.errorbar(shifted, value, spread, **style)
+            axes.errorbar(shifted, value, spread, clip_on=False, **style)
         if name == "power" and "years_needed" in one and len(labels) <= LABELLED_CURVES:
             point = one.years_needed.item(), settings["target"]
             axes.plot(*point, "o", color=style["color"], markersize=4)
-            offset = (4, -11 - 9 * (number % 3))
-            beside: dict = {"textcoords": "offset points", "fontsize": 8, "color": style["color"]}
-            axes.annotate(f"{point[0]:.0f}", point, offset, **beside)
+            words = "not reached" if np.isnan(point[0]) else f"{point[0]:.0f} years"
+            corner: dict = {
+                "xycoords": "axes fraction",
+                "textcoords": "offset points",
+                "ha": "right",
+            }
+            offset = (-2, 4 + 9 * (len(labels) - 1 - number))
+            axes.annotate(words, (1, 0), offset, color=style["color"], fontsize=8, **corner)
+    for place in () if joined else x[1::2]:
+        axes.axvspan(place - 0.5, place + 0.5, color="0.95", linewidth=0, zorder=0)
     axes.set(ylabel=label, xlabel="record length, years" if along == "n" else text(spoken(along)))
     if name == "power":
         axes.axhline(settings["target"], color="0.5", linewidth=0.5)

@@ -69,9 +69,10 @@ class Sharing(NamedTuple):
         return cls(hypotheses._replace(nodes=nodes), weights, footprint, picks, settings.log_odds)
 
     def compared(self, records: Records, runtime: Runtime) -> Arrays:
-        inputs = {"record": records.input, "hypotheses": per_case(self.hypotheses)}
+        inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(self.hypotheses)}
         axes = {"series": records.size, "setting": int(self.picks[0].max()) + 1}
-        job = Job(reweighed, axes, inputs | {"weights": self.weights}, {}, self.footprint)
+        inputs["weights"] = self.weights
+        job = Job(reweighed, axes, inputs, {}, self.footprint, shares_work=True)
         index: Any = (slice(None), *self.picks)
         return {name: found[index] for name, found in run(job, runtime).items()}
 

@@ -251,7 +251,7 @@ def _on_the_data(
 ) -> Arrays:
     standing, reached = analysis.standing(values), conclusion > bar
     convinced = np.flatnonzero(reached & ~np.isnan(standing.expectation))
-    by_expectation = convinced[np.argsort(standing.expectation[convinced], kind="stable")]
+    by_expectation = convinced[np.lexsort((conclusion[convinced], standing.expectation[convinced]))]
     most_sceptical = np.zeros_like(reached)
     most_sceptical[by_expectation[:1]] = True
     return {
