@@ -154,10 +154,12 @@ def test_bench_saves_runs_and_compares_them(cli):
     run = ts.open_result("old.json")
     assert "jax" in run.versions
     assert run.error.sel(precision="float32") < 1e-2
+    assert ((run.share_of_limit <= 1) | (run.noisy == 1)).all()
+    assert "mann_kendall (" in run.shapes.values.ravel()[0]
     ts.save(run.assign(throughput=run.throughput * 2), "new.json")
-    assert "2.00 times as fast" in cli(
-        "bench", "--compare", "old.json", "new.json", "--plot", "b.svg"
-    )
+    compared = ("bench", "--fail-below", "0.8", "--compare")
+    assert "2.00 times as fast" in cli(*compared, "old.json", "new.json", "--plot", "b.svg")
+    assert "old run: mann_kendall" in cli(*compared, "new.json", "old.json", code=1)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from typing import Any, Self
 import xarray as xr
 
 from trendscan import atomic
+from trendscan.cli.cluster import connected
 from trendscan.cli.options import Adjusting, Reading, Running, Writing
 from trendscan.errors import InputError
 from trendscan.io import results
@@ -18,11 +19,9 @@ from trendscan.report import terminal
 from trendscan.report.summaries import summarise
 from trendscan.report.wording import reading
 from trendscan.runtime import program_cache
-from trendscan.spec import choice, whole
+from trendscan.spec import choice
 from trendscan.workflows.expressions import evaluate
 from trendscan.workflows.inputs import Input, readings
-
-SCHEDULER_PATIENCE = 10  # seconds
 
 
 def input_of(given: Reading) -> Input:
@@ -85,7 +84,7 @@ class Session(ExitStack):
         self.options = {name: value for name, value in given.items() if value is not None}
         self.options["one_off"] = self.cache
         if scheduler is not None or workers is not None:
-            self.options["executor"] = self.enter_context(_client(scheduler, workers))
+            self.options["executor"] = self.enter_context(connected(scheduler, workers))
         return self
 
     def settings(self, **texts: Any) -> dict[str, Any]:
@@ -141,23 +140,3 @@ class Session(ExitStack):
             if not number and not writing.json:
                 out.print()
             out.print(terminal.plain(note))
-
-
-def _client(scheduler: str | None, workers: int | None) -> Any:
-    if scheduler is not None and workers is not None:
-        raise InputError("--scheduler and --workers are both given; choose one.")
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            "--scheduler and --workers need Dask; install trendscan's 'dask' extra."
-        ) from None
-    if scheduler is None:
-        count = whole("--workers", workers, 1, 1024)
-        return Client(
-            n_workers=count, threads_per_worker=1, dashboard_address=None, set_as_default=False
-        )
-    try:
-        return Client(scheduler, timeout=SCHEDULER_PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler {scheduler} cannot be reached: {error}.") from None

@@ -3,53 +3,62 @@
 import numpy as np
 import xarray as xr
 
-from trendscan.report.wording import Summary, figure, percent, row_table
+from trendscan.report.wording import Summary, Table, figure, percent, row_table
 
 
 def _short(value: float) -> str:
     return figure(value, 2)
 
 
+def _rows_run(title: str, columns: dict, ran: xr.DataArray) -> Table:
+    return row_table(title, columns, 1000, np.flatnonzero(ran.notnull()))
+
+
 def summarise_bench(result: xr.Dataset) -> Summary:
-    columns = {
-        "cold s": (result.compile_seconds, lambda value: f"{value:.1f}"),
-        "warm ms": (1000 * result.seconds, figure),
-        "a second": (result.throughput, lambda value: f"{value:.2e}"),
-        "of": (result.unit, str),
-        "peak MB": (result.peak_memory / 1e6, figure),
-        "of limit": (result.share_of_limit, percent),
-        "error": (result.error, lambda value: figure(value, 1)),
+    share = "{:.0%}".format
+    timing = {
+        "seconds": ("warm ms", lambda value: figure(1000 * value)),
+        "spread": ("spread", share),
+        "noisy": ("noisy", lambda value: figure(bool(value))),
+        "throughput": ("a second", "{:.2e}".format),
+        "unit": ("of", str),
+        "compile_seconds": ("cold s", "{:.1f}".format),
     }
-    table = row_table("Workloads", columns, 1000)
-    table.note = (
-        "Cold is the time to compile. The limit is the nearer of the two above. The error is the "
-        "largest against float64."
-    )
-    limits = [
-        (
-            f"{name}: matrix products reach {flops / 1e9:,.0f} GFLOP/s, and memory "
-            f"{bandwidth / 1e9:,.0f} GB/s."
+    resources = {
+        "peak_memory": ("peak MB", lambda value: figure(value / 1e6)),
+        "share_of_limit": ("of limit", percent),
+        **{f"{part}_share": (part, share) for part in ("host", "transfer", "kernel")},
+        "error": ("error", lambda value: figure(value, 1)),
+    }
+    tables = [
+        _rows_run(
+            title,
+            {
+                words: (result[name], show)
+                for name, (words, show) in shown.items()
+                if name in result
+            },
+            result.seconds,
         )
-        for name, flops, bandwidth in zip(
-            result.precision.values,
-            result.flops_limit.values,
-            result.bandwidth_limit.values,
-            strict=True,
-        )
+        for title, shown in (("Times", timing), ("Resources", resources))
     ]
-    return Summary(
-        "Benchmark",
-        f"{result.attrs['device']}: {result.processor}; {result.versions}.",
-        limits,
-        [table],
-    )
+    tables[0].note = "Cold is the time to compile. The spread is the median time over the best."
+    tables[1].note = "The limit is the nearer of the two above. The error is against float64."
+    findings = [
+        f"{name}: matrix products reach {float(one.flops_limit.max()) / 1e9:,.0f} GFLOP/s, and "
+        f"memory {float(one.bandwidth_limit.max()) / 1e9:,.0f} GB/s."
+        for name, one in ((name, result.sel(precision=name)) for name in result.precision.values)
+    ]
+    if noisy := int(result.get("noisy", xr.DataArray(0)).sum()):
+        findings.append(f"Noisy rows: {noisy}. Run those again when the machine is idle.")
+    machine = f"{result.attrs['device']}: {result.processor}; {result.versions}."
+    return Summary("Benchmark", machine, findings, tables)
 
 
 def summarise_comparison(result: xr.Dataset) -> Summary:
-    columns = {f"{name} per second": (result[name], _short) for name in ("old", "new")}
-    table = row_table(
-        "Throughput", columns | {"speed-up": (result.speed_up, lambda value: f"{value:.2f}x")}, 1000
-    )
+    columns: dict = {f"{name} per second": (result[name], _short) for name in ("old", "new")}
+    columns["speed-up"] = (result.speed_up, "{:.2f}x".format)
+    table = _rows_run("Throughput", columns, result.speed_up)
     verdict = (
         f"The new run is {float(np.exp(np.log(result.speed_up).mean())):.2f} times as fast, by "
         "geometric mean."

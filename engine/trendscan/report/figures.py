@@ -12,7 +12,14 @@ from matplotlib.figure import Figure
 
 from trendscan.atomic import PathLike, replacing
 from trendscan.errors import InputError
-from trendscan.report import fit_figures, power_figure, sweep_figures, track_figure, upticks_figures
+from trendscan.report import (
+    bench_figures,
+    fit_figures,
+    power_figure,
+    sweep_figures,
+    track_figure,
+    upticks_figures,
+)
 from trendscan.report.adjustments import at_likeliest_lag
 from trendscan.report.drawing import COLOURS, STYLE, canvas, draw_data, text, value_label
 from trendscan.report.pool_figure import pool_figure
@@ -36,8 +43,8 @@ FIGURES: dict[str, Callable[[xr.Dataset, xr.DataArray | None], Figure]] = {
     "evidence": sweep_figures.evidence_figure,
     "slope": sweep_figures.slope_figure,
     "power": power_figure.power_figure,
-    "bench": sweep_figures.bench_figure,
-    "bench comparison": sweep_figures.bench_figure,
+    "bench": bench_figures.run_figure,
+    "bench comparison": bench_figures.comparison_figure,
 }
 
 

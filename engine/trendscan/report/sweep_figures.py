@@ -144,31 +144,3 @@ def slope_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
     draw_sweep(axes["factor"], result.log_bayes_factor, "ln Bayes factor for a trend")
     draw_sweep(axes["rate"], result.posterior_mean, "posterior mean rate")
     return drawn
-
-
-def bench_figure(result: xr.Dataset, y: xr.DataArray | None) -> Figure:
-    """A run's throughputs, or the speed-up from one run to another."""
-    name = "speed_up" if "speed_up" in result else "throughput"
-    drawn, axes = canvas([["all"]], 1.5 + 0.45 * result.sizes["workload"])
-    for (row, size), (number, precision) in itertools.product(
-        enumerate(result["size"].values), enumerate(result.precision.values)
-    ):
-        values = result[name].sel(size=size, precision=precision)
-        places = np.arange(len(values)) + 0.25 * number - 0.125
-        axes["all"].plot(
-            values,
-            places,
-            "os^"[row],
-            color=COLOURS[number],
-            alpha=0.8,
-            label=f"{precision}, {size}",
-        )
-    axes["all"].set_yticks(np.arange(result.sizes["workload"]), result.workload.values)
-    axes["all"].set_ylim(result.sizes["workload"] - 0.5, -0.5)
-    if name == "speed_up":
-        axes["all"].axvline(1, color="0.5", linewidth=0.5)
-    axes["all"].set(
-        xscale="log", xlabel="new throughput / old" if name == "speed_up" else "results a second"
-    )
-    drawn.legend(loc="outside lower center", ncols=3)
-    return drawn

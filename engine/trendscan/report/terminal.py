@@ -44,8 +44,8 @@ def print_table(out: Console, table: Table) -> None:
         out.print(plain(note.strip(), "dim"))
 
 
-def print_summary(result: xr.Dataset, summary: Summary) -> None:
-    out = console()
+def print_summary(result: xr.Dataset, summary: Summary, stderr: bool = False) -> None:
+    out = console(stderr)
     out.print(plain(summary.title, "bold"))
     for line in filter(None, (result.attrs.get("description"), reading(result))):
         out.print(plain(line, "dim"))

@@ -261,7 +261,7 @@ def two_places(value: Any) -> str:
 
 def analysed(result: xr.Dataset) -> xr.DataArray:
     return ~result.status.isin(
-        ["empty", "too short", "constant", "noise undefined", "covariates collinear"]
+        ["empty", "too short", "too large", "constant", "noise undefined", "covariates collinear"]
     )
 
 

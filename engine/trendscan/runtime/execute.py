@@ -10,7 +10,7 @@ import numpy as np
 from trendscan.runtime import tuning
 from trendscan.runtime.checkpoint import fingerprint
 from trendscan.runtime.job import Along, Arrays, Job, Tiling
-from trendscan.runtime.options import Runtime, find_devices
+from trendscan.runtime.options import MAX_THREADS, Runtime, find_devices
 from trendscan.runtime.placement import placed, tiled
 from trendscan.runtime.programs import Program
 from trendscan.runtime.progress import progress_bar
@@ -111,7 +111,8 @@ def _run_as_tasks(program: Program, tiling: Tiling, runtime: Runtime) -> Iterato
             checkpoint.save(name, outputs)
         return outputs
 
-    workers = 2 * max(1, sum(client.nthreads().values())) if client else runtime.workers
+    threads = sum(client.nthreads().values()) if client else 0
+    workers = min(max(4 * threads, tuning.BACKLOG), MAX_THREADS) if client else runtime.workers
     for outputs in in_threads(finish, range(-(-len(tiling) // size)), workers):
         for values in zip(*outputs.values(), strict=True):
             yield dict(zip(outputs, map(np.asarray, values), strict=True))

@@ -12,6 +12,7 @@ import numpy as np
 
 from trendscan.errors import InputError
 from trendscan.runtime.checkpoint import Checkpoint
+from trendscan.runtime.memory import memory_limit
 from trendscan.runtime.tuning import CPU_TILE_BYTES, GPU_TILE_SHARE
 from trendscan.spec import choice, whole
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_THREADS = 4096
 MEMORY_SHARE = 0.7  # of the host's, for any one thing
+_first_user: list[int] = []  # the process that started JAX's threads, which a fork does not copy
 
 
 class RunOptions(TypedDict, total=False):
@@ -69,6 +71,11 @@ class Runtime:
     used: set[str] = field(default_factory=set, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if _first_user and _first_user[0] != os.getpid():
+            raise InputError(
+                "this process was forked after an analysis had run, and JAX would hang in it; use "
+                "multiprocessing.get_context('spawn'), or give the whole batch to one call."
+            )
         choice("precision", self.precision, ("float64", "float32"))
         for name, most in (("threads", MAX_THREADS), ("tile", 2**40)):
             if getattr(self, name) is not None:
@@ -132,6 +139,7 @@ def find_devices(device: str | None) -> tuple[Any, ...]:
 
 @cache
 def _find_devices(device: str | None) -> tuple[Any, ...]:
+    _first_user.append(os.getpid())
     if device is None:
         return tuple(jax.local_devices())
     platform, _, index = device.partition(":")
@@ -160,11 +168,8 @@ def describe_hardware(device: str | None) -> Hardware:
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:
-    """Refuse at once something that would not fit. Windows does so itself, on allocation."""
-    if size < 2**28 or not hasattr(os, "sysconf"):
-        return
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if size > MEMORY_SHARE * memory:
+    """Refuse at once something that would not fit."""
+    if size >= 2**28 and size > MEMORY_SHARE * (memory := memory_limit()):
         raise InputError(
             f"{what} would take {size / 1e9:,.1f} GB, and there are {memory / 1e9:,.1f}; {remedy}"
         )

@@ -1,11 +1,12 @@
 """Compiles kernels and calls them, leaving the caller's JAX settings as they were."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,7 @@ _compiled: dict[tuple, Any] = {}
 _memories: dict[tuple, int] = {}
 _steps: dict[tuple, int] = {}
 _locks: dict[tuple, Any] = {}
+_laps: list[list["Lap"]] = []
 _places: dict[Any, threading.Semaphore] = {}
 
 
@@ -59,6 +61,8 @@ class Program:
         leaves, structure = _flattened(inputs)
         compiled = self.compiled(structure, leaves, device)
         with jax_settings(self.precision), _place_on(device):
+            if _laps:
+                return _timed_call(compiled, leaves, device, self.kernel.__name__)
             outputs = compiled(*leaves)
             return {name: np.asarray(value) for name, value in outputs.items()}
 
@@ -120,6 +124,37 @@ class Program:
             with suppress(jax.errors.JaxRuntimeError):
                 return lowered.compile({**CPU_COMPILER_OPTIONS, **effort})
         return lowered.compile()
+
+
+class Lap(NamedTuple):
+    """One call of a program. `shape` is its largest input's."""
+
+    kernel: str
+    shape: tuple[int, ...]
+    transfer_seconds: float
+    kernel_seconds: float
+
+
+@contextmanager
+def timed_programs() -> Iterator[list[Lap]]:
+    """Record every call within the block, waiting for the device between its parts."""
+    _laps.append([])
+    try:
+        yield _laps[-1]
+    finally:
+        _laps.pop()
+
+
+def _timed_call(compiled: Any, leaves: list, device: Any, name: str) -> dict[str, np.ndarray]:
+    start = time.perf_counter()
+    given = jax.block_until_ready(jax.device_put(leaves, device))
+    arrived = time.perf_counter()
+    outputs = jax.block_until_ready(compiled(*given))
+    working = time.perf_counter() - arrived
+    found = {name: np.asarray(value) for name, value in outputs.items()}
+    shape = max(leaves, key=np.size).shape
+    _laps[-1].append(Lap(name, shape, time.perf_counter() - start - working, working))
+    return found
 
 
 def _flattened(inputs: dict[str, Any]) -> tuple[list[np.ndarray], Any]:

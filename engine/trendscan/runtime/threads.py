@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from trendscan.runtime.options import MAX_THREADS, cores
@@ -60,6 +61,16 @@ def concurrently(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         for _ in range(count):
             places.acquire()
         places.release(count)
+
+
+@contextmanager
+def in_sequence() -> Iterator[None]:
+    """Within the block, `concurrently` makes its calls one after another."""
+    _thread.siblings = set()
+    try:
+        yield
+    finally:
+        del _thread.siblings
 
 
 def stop_if_abandoned() -> None:

@@ -9,6 +9,7 @@ MOST_GPU_STEPS = 4000  # turns of a program's loops, each of which launches up t
 TILES_PER_CALL = 8  # on a CPU, where a call costs a fifth of a tile
 SHARING_TILES_PER_CALL = 32  # where each call first does work that all its tiles share
 TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs milliseconds
+BACKLOG = 256  # tasks that a cluster is given at once, so that an adaptive one sees cause to grow
 FEWEST_TASKS = 16  # so that a modest job still spreads out, and resumes part of the way
 WORTH_FITTING = 32  # tiles that must repeat some padding before trimming it repays a program
 UNOPTIMISED_TILES, UNOPTIMISED_NUMBERS = 4, 8192  # below both, optimising costs more than it saves

@@ -17,6 +17,7 @@ class Status(IntEnum):
     TOO_MANY_CHANGES = 8
     LEFT_OUT = 9
     NO_VARIANCE = 10
+    TOO_LARGE = 11
 
 
 STATUS_TEXT = np.array(
@@ -32,8 +33,10 @@ STATUS_TEXT = np.array(
         "too many changes",
         "no weight or property",
         "no valid variance",
+        "too large",
     ]
 )
+LARGEST = 1e300  # beyond which a sum of the values could overflow
 UNDEFINED_NOISE = (
     "noise gives no valid correlations at y's times; give another noise, or evenly spaced times."
 )
@@ -55,6 +58,11 @@ def screen(values: np.ndarray, shortest: int, must_vary: bool) -> np.ndarray:
     # Three equal values are better described as constant than as too few.
     status[(count < shortest) & ((status == 0) | (count < 3))] = Status.TOO_SHORT
     status[count < min(shortest, 1)] = Status.EMPTY
+    if (
+        max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
+        > LARGEST
+    ):
+        status[(np.abs(values) > LARGEST).any(1)] = Status.TOO_LARGE
     return status
 
 
@@ -72,5 +80,6 @@ def refusal(status: int, shortest: int) -> str | None:
         Status.CONSTANT: "y is constant: every value is the same; give a series that varies.",
         Status.NOISE_UNDEFINED: UNDEFINED_NOISE,
         Status.COLLINEAR: COLLINEAR,
+        Status.TOO_LARGE: f"y has a value beyond {LARGEST:g}; rescale it, or mark it NaN.",
     }
     return reasons.get(status)

@@ -17,7 +17,7 @@ from trendscan.errors import InputError, suggestion
 from trendscan.spec import POSITIVE, REAL, choice, number, whole
 from trendscan.workflows.recorded import NAMESPACES
 
-MAX_VALUES = 1_000_000
+MAX_VALUES, MAX_VALUES_IN_ALL = 1_000_000, 2_000_000
 MAX_CHARACTERS = 100_000
 PYTHON_ONLY = ("Custom", "Noise", "parameter")
 CONSTANTS = {"none": None, "true": True, "false": False}
@@ -82,6 +82,7 @@ class Reader:
             "range": _range,
             **context,
         }
+        self.values = 0  # listed so far
 
     def _kinds(self, argument: str) -> dict[str, Callable[..., Any]]:
         """Any argument without parts of its own, such as a noise's, may be given a prior."""
@@ -161,7 +162,11 @@ class Reader:
         except TypeError as error:
             raise InputError(f"{key}: {error}; it takes {', '.join(names) or 'nothing'}.") from None
         unstated = (name for name in names if name not in stated and name in (recorded or {}))
-        return known[key](*args, **kwargs, **{n: self.rebuilt(n, recorded[n]) for n in unstated})
+        built = known[key](*args, **kwargs, **{n: self.rebuilt(n, recorded[n]) for n in unstated})
+        self.values += len(built) if isinstance(built, np.ndarray | range) else 0
+        if self.values > MAX_VALUES_IN_ALL:
+            raise InputError(f"it lists over {MAX_VALUES_IN_ALL:,} values in all; give fewer.")
+        return built
 
     def rebuilt(self, argument: str, recorded: Any) -> Any:
         if not isinstance(recorded, dict):

@@ -176,3 +176,4 @@ WORKLOADS: dict[str, Callable[..., Workload]] = {
         sensitivity,
     )
 }
+FLOAT64_ONLY = ("segments",)
