@@ -45,8 +45,8 @@ def launches(text):
             if found := LAUNCH.search(line):
                 if found[1] in ("while", "call", "conditional"):
                     turns = re.search(r'"known_trip_count":\{"n":"(\d+)"', line)
-                    called = re.search(r"(?:body|to_apply|branch_computations)=([^=]*)", line)[1]
-                    inner = max(map(count, re.findall(r"%[\w.-]+", called)))
+                    called = re.findall(r"(?:body|to_apply|_computations?)=([^=]*)", line)
+                    inner = max(map(count, re.findall(r"%[\w.-]+", " ".join(called))))
                     total += inner * (int(turns[1]) if turns else 1)
                 else:
                     total += 1

@@ -17,7 +17,7 @@ from made_up import made_up
 from trendscan import detectors as dt
 from trendscan import transitions as tr
 from trendscan.analyses.track import passes
-from trendscan.runtime import options
+from trendscan.runtime import options, programs
 from trendscan.runtime.programs import Program, jax_settings
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,7 @@ DETECTORS = [
     dt.MannKendall(),
 ]
 DETECTORS += [dt.LeastSquares(), dt.KnownNoise(), dt.HamedRao(), dt.Prewhitened(), dt.Pettitt()]
-DETECTORS += [dt.GLS(), dt.SeasonalMannKendall(2)]
+DETECTORS += [dt.GLS(), dt.SeasonalMannKendall(period=2)]
 
 
 def every_analysis(**run):
@@ -113,3 +113,25 @@ def test_kernels_lower_for_cuda(precision, monkeypatch):
             assert "f32" not in product or "HIGHEST" in product, name
     missed = declared_kernels() - {program.kernel.__name__ for program, *_ in lowered}
     assert precision == "float32" or not missed, f"add calls that reach {missed} to every_analysis"
+
+
+def test_the_forms_that_a_gpu_takes_give_the_cpus_numbers(monkeypatch):
+    """Their loops are unrolled or mapped at once. Here they run on the CPU."""
+    y = np.random.default_rng(0).normal(size=(3, 13))
+
+    def answers():
+        source = ts.simulate.Trend([0, 0.3], rho=0.4)
+        return [
+            ts.compare(y, ["hinge", "smooth"], outliers="keep").log_bayes_factor,
+            ts.compare(y, "step", noise=ts.noise.AR1(), outliers="keep").log_bayes_factor,
+            ts.mann_kendall(y, "interval")[["z", "sen_slope", "sen_slope_lower"]].to_dataarray(),
+            ts.power(source, dt.HamedRao(), [10, 13], 100).power,
+            ts.upticks(y, threshold=0.7, extras="first_detection").first_detection,
+        ]
+
+    expected, flat = answers(), Program.flat
+    monkeypatch.setattr(programs, "_compiled", {})
+    monkeypatch.setattr(Program, "flat", lambda self, structure, _: flat(self, structure, True))
+    monkeypatch.setattr(options, "describe_hardware", lambda _: options.Hardware("", 2**27, False))
+    for found, on_cpu in zip(answers(), expected, strict=True):
+        np.testing.assert_allclose(found, on_cpu, 1e-10)

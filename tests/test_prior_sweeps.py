@@ -66,8 +66,13 @@ def test_a_prior_on_the_change_reweighs_its_posterior():
     assert_allclose(described.log_bayes_factor, expected)
     weighed = prior * posterior
     assert_allclose(described.change_point_posterior, weighed / weighed.sum(1, keepdims=True))
-    with pytest.raises(ts.InputError, match="no mass well inside"):
-        compare(change_prior=Uniform(0, 1))
+    for mistaken in (Uniform(0, 1), Normal(20, 5)):
+        with pytest.raises(ts.InputError, match="no mass well inside"):
+            compare(change_prior=mistaken)
+    early = {"models": MODELS, "noise": AR1, "change_prior": Uniform(1950, [1953, 1970])}
+    assert compare(gappy, **early).status == "impossible under a prior"
+    with pytest.raises(ts.InputError, match="segments long enough"):
+        ts.sensitivity(gappy, "compare", replicates=0, scale=1, outliers="keep", **early)
 
 
 @pytest.mark.slow

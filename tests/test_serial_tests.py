@@ -30,6 +30,11 @@ def test_hamed_rao_equals_pymannkendall(case):
     assert_allclose([found.z, found.variance], [expected["z"], expected["var_s"]], 1e-8)
 
 
+def test_hamed_rao_does_not_rank_the_rounding_errors_of_a_line():
+    lines = np.outer([1, 0.1, 0.3], np.arange(31)) + 7.3
+    assert_allclose(ts.hamed_rao(lines).z, ts.mann_kendall(lines).z)
+
+
 def test_prewhitening_is_mann_kendall_on_the_innovations():
     found = ts.prewhitened(GAPPY)
     for row, z in zip(GAPPY, found.z, strict=True):
@@ -64,8 +69,9 @@ def test_pettitt_is_the_greatest_mann_whitney_statistic():
 
 
 def test_gls_is_a_fixed_point_of_cochrane_and_orcutt():
-    found, time = ts.gls(Y + 1e6), np.arange(31)
-    for number, row in enumerate(Y):
+    found = ts.gls(GAPPY + 1e6)
+    for number, row in enumerate(GAPPY):
+        time, row = np.flatnonzero(row == row), row[row == row]
         one = found.isel(series=number)
         rho, residuals = one.rho.item(), row - one.slope.item() * time
         residuals -= residuals.mean()

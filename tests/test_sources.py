@@ -68,7 +68,10 @@ def test_a_users_own_series_are_each_used_and_their_number_limits_the_error():
     runs = np.random.default_rng(0).normal(size=(50, 21))
     found = ts.power(sm.Control(runs, 0.05), LINE, replicates=500)
     share = (ts.least_squares(runs + 0.05 * TIME).p_value < 0.05).mean()
-    assert_allclose([found.power, found.standard_error], [share, (share * (1 - share) / 50) ** 0.5])
+    assert_allclose(found.power, share)
+    assert_allclose(found.standard_error, (share * (1 - share) / 50) ** 0.5, 0.05)
+    with pytest.raises(ts.InputError, match="only up to 25"):
+        ts.power(sm.Control(np.arange(100.0)), LINE, [20, 90])
     stretches = sm.Control(np.arange(30.0)).sample(21, 200)
     assert (stretches.diff("time") == 1).all()
     assert set(stretches.values[:, 0]) == set(range(10))
@@ -81,6 +84,8 @@ def test_a_users_generator():
     assert_allclose(own.sample(21, 3), sm.Trend(0.05).sample(21, 3))
     with pytest.raises(ts.InputError, match="returns shape"):
         sm.Custom(lambda key, time: 1.0)
+    with pytest.raises(ts.InputError, match="same series"):
+        sm.Custom(lambda key, time: np.random.default_rng().normal(size=len(time)))
 
 
 def test_a_plan_is_for_a_complete_record_unless_gaps_are_asked_for():
@@ -103,6 +108,8 @@ def test_a_short_record_leaves_the_years_needed_uncertain():
     assert all(low <= truth.years_needed <= high for low, high in ranges)
     assert np.ptp(ranges[0]) > 3 * np.ptp(ranges[1])
     assert "90% range" in summarise(found).verdict
+    swept = sm.Bootstrap(y, trend=[0.05, 0.3], model="linear", noise=ts.noise.AR1())
+    assert "90% range over noises" in summarise(ts.power(swept, LINE, 30, 100)).tables[0].header
 
 
 def test_a_zip_gives_the_diagonal_of_the_cross():

@@ -32,7 +32,10 @@ def sen_slopes(
         return np.array([*in_threads(lambda one: _searched(*one), [*each], workers)])
     if not runtime.hardware.is_cpu:
         padded = padded_length(length, len(values))
-        given = {"values": pad(values, padded, np.nan), "time": pad(time - time[:, :1], padded)}
+        given = {
+            "values": pad(values, padded, np.nan),
+            "time": pad(time - 1.0 * time[:, :1], padded),
+        }
         inputs = {name: Along("series", a, True) for name, a in (given | {"ranks": ranks}).items()}
         job = Job(ranked_slopes, {"series": len(values)}, inputs, footprint=padded**2 / 2)
         if not placed(job, runtime).hardware.is_cpu:

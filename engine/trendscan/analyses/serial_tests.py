@@ -10,6 +10,7 @@ from trendscan.analyses.mann_kendall import OUTPUTS, require_few_pairs
 from trendscan.analyses.sen import sen_slopes
 from trendscan.errors import InputError
 from trendscan.marginal import serial_tests
+from trendscan.marginal.regression import EXACT_FIT
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
 from trendscan.runtime.options import RunOptions, Runtime
@@ -145,6 +146,7 @@ def gls(y: Any, *, frequency: str = "annual", **options: Unpack[RunOptions]) -> 
         centred = packed.values - packed.values[:, :1]
         unit = np.nanmax(np.abs(centred), 1)
         found = packed._replace(values=centred / unit[:, None]).tested("gls", runtime)
+        found["status"][np.abs(found["t"]) > EXACT_FIT**-0.5] = Status.EXACT_FIT
         return found | {n: found[n] * unit / packed.step for n in ("slope", "standard_error")}
 
     outputs = ("slope", "standard_error", "t", "p_value", "rho")

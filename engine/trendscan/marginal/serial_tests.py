@@ -51,7 +51,9 @@ def hamed_rao(
         ranks = jnp.asarray(middle_ranks(count))[:, None]
         slope = ranked_slopes(values.T, steps.T, ranks)["slopes"][:, 0]
     # The pair that gives Sen's slope may tie but for rounding, which must be alike on any device.
-    ranks = _centred_ranks(stored(values - stored(steps * slope)))
+    rest = stored(values - stored(steps * slope))
+    rounding = 100 * jnp.finfo(values.dtype).eps * jnp.nanmax(jnp.abs(values), 0)
+    ranks = _centred_ranks(rest) * (jnp.nanmax(rest, 0) - jnp.nanmin(rest, 0) > rounding)
     spectrum = jnp.abs(jnp.fft.rfft(ranks.T, size := 2 ** (2 * len(ranks)).bit_length())) ** 2
     sums, count = jnp.fft.irfft(spectrum, size)[:, : len(ranks)].T, count.astype(values.dtype)
     correlations = sums[1:] / sums[0]
@@ -80,10 +82,10 @@ def pettitt(values: Float[Array, "time series"], steps: Array) -> dict[str, Arra
 def gls(values: Float[Array, "time series"], steps: Array) -> dict[str, Array]:
     """Cochrane and Orcutt's line, iterated with the Yule-Walker `rho` of its residuals.
 
-    Only values that are one step after another take part, so a gap breaks the chain.
+    Each value is paired with the one before, across any gap, and keeps its own time.
     """
     time, count = _centred(steps + 0 * values), _counts(values)
-    paired = (jnp.abs(jnp.diff(steps, axis=0) - 1) < 0.5) & ~jnp.isnan(values[1:])
+    paired = ~jnp.isnan(values[1:])
     values, pairs = _centred(values), paired.sum(0).astype(values.dtype)
     tilt = (time * values).sum(0) / (time**2).sum(0)
     both = jnp.stack([time, values - tilt * time])

@@ -38,7 +38,8 @@ def _with_error(
             return "not reached"
         if np.isnan(spread):
             return f"{show(value)} or less"
-        return f"{show(value)} ± {show(float(f'{spread:.1g}'))}" if spread else show(value)
+        spread = spread if show is percent else float(f"{spread:.1g}")
+        return f"{show(value)} ± {show(spread)}" if spread else show(value)
 
     return xr.apply_ufunc(np.vectorize(both, [object]), result[name], result[error]), str
 
@@ -68,16 +69,15 @@ def _verdict(result: xr.Dataset, target: str) -> str:
     return f"{verdict}."
 
 
-def _range(result: xr.Dataset) -> xr.DataArray:
-    """Of the years needed, over the middle 90% of the noises that the record allows."""
+def _range(result: xr.Dataset, name: str = "years_needed") -> xr.DataArray:
+    """Of an answer, over the middle 90% of the noises that the record allows."""
+    beyond = f"over {result.n[-1].item()}" if name == "years_needed" else "beyond the sweep"
 
     def words(low: float, high: float) -> str:
-        low_end, high_end = (
-            f"over {result.n[-1].item()}" if np.isnan(n) else figure(n) for n in (low, high)
-        )
+        low_end, high_end = (beyond if np.isnan(n) else figure(n) for n in (low, high))
         return low_end if low_end == high_end else f"{low_end} to {high_end}"
 
-    ends = result.years_needed_lower, result.years_needed_upper
+    ends = result[f"{name}_lower"], result[f"{name}_upper"]
     return xr.apply_ufunc(np.vectorize(words, [object]), *ends)
 
 
@@ -100,8 +100,10 @@ def _answers(result: xr.Dataset, target: str) -> list[Table]:
             }
             tables.append(row_table(f"Stations needed for {target}", columns, 60))
             tables[-1].note = "Interpolated between the swept values; --output saves every length."
-        if name.startswith("detectable_") and not name.endswith("_error"):
+        if name.startswith("detectable_") and not name.endswith(("_error", "_lower", "_upper")):
             columns = {"size": _with_error(_thinned(result, name), name, f"{name}_error", figure)}
+            if f"{name}_lower" in result:
+                columns["90% range over noises"] = (_range(_thinned(result, name), name), str)
             words = re.sub(r" (.+) (rising|falling)$", r" \2 \1", spoken(name))
             tables.append(row_table(f"Smallest {words} at {target}", columns, 60))
             tables[-1].note = "Interpolated between the swept values; --output saves every length."

@@ -117,9 +117,10 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
             f"{tally((result.share >= 0.5).sum(), 'prior reaches', 'priors reach')} it at least "
             f"half the time, and {int((result.share >= 0.95).sum()):,} at least 95% of the time."
         )
+    about = " about the size of a trend" * (settings["of"] in ("compare", "slope"))
     findings.append(
         f"{tally((result.conflict < CONFLICT).sum(), 'prior conflicts', 'priors conflict')} with "
-        f"the data (tail probability under {CONFLICT})."
+        f"the data{about} (tail probability under {CONFLICT})."
     )
     if "power_scaled" in result:
         scaled = result.power_scaled

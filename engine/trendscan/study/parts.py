@@ -81,6 +81,8 @@ class NoiseSweep:
     def __init__(self, noise: Noises, rho: Any = None) -> None:
         if noise is not None and rho is not None:
             raise InputError("noise and rho are both given; rho=x means AR1(x), so leave one out.")
+        if isinstance(rho, Mapping):
+            raise InputError("rho is a dict; give noise a dict of noises, such as AR1(rho=prior).")
         if rho is not None:
             noise = AR1(rho if isinstance(rho, Prior) else sweepable("rho", rho, PERSISTENCE))
         self.family = Family.of("noise", DEFAULT_NOISE if noise is None else noise, Noise, "")

@@ -81,9 +81,9 @@ def power_defaults(source: Any) -> dict[str, Any]:
     model = source.SHAPE if isinstance(source, NoisyCurve) else "linear"
     if isinstance(source, Bootstrap) and str(source.trend) == "keep":
         model = source.provenance()["record_model"]
-    observed = source.planned().timeline(MAX_LENGTH - MORE_LENGTHS).observed
+    observed = source.settled(True).timeline(MAX_LENGTH - MORE_LENGTHS).observed
     shortest = min(int(np.searchsorted(observed.cumsum(), FEWEST_VALUES)) + 1, len(observed))
     detector = Pooled() if isinstance(source, Network) else BayesFactor(10, model)
     longest = shortest + MORE_LENGTHS
-    longest = min(longest, source.own_length()) if isinstance(source, Control) else longest
+    longest = min(longest, source.longest_study()) if isinstance(source, Control) else longest
     return {"detector": detector, "n": range(min(shortest, longest), longest + 1)}

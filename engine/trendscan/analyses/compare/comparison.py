@@ -21,6 +21,7 @@ from trendscan.marginal.noise import Nodes, Noise
 from trendscan.marginal.stated_errors import with_errors
 from trendscan.marginal.trend import MIN_SEGMENT
 from trendscan.marginal.zellner import DEFAULT_SCALE
+from trendscan.models.noise.ar1 import AR1
 from trendscan.models.noise.arma import ARMA
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
@@ -106,6 +107,8 @@ class Comparison(Analysis):
         segments = parts.checked_segments(min_segment)
         swept = {"scale": sweepable("scale", scale, SCALE), "min_segment": segments}
         self.sweep = Sweep.of(swept | parts.model_arguments(self.scored))
+        self._of_changes: dict[str, Any] = {"models": self.models, "change_prior": change_prior}
+        self._of_changes |= {"min_segment": min_segment, "noise": AR1()}
         self.others = cross(self.sweep.axis, self.changes, self.odds.axis)
         self.axis = cross(self.noises.axis, self.others)
         if change_prior is not None and not self.extras.changes:
@@ -133,7 +136,7 @@ class Comparison(Analysis):
     @staticmethod
     def default_sweep(times: TimeAxis, values: np.ndarray, given: dict[str, Any]) -> dict[str, Any]:
         """Also the prior on the memory, from the default's to one that expects it to last."""
-        is_default = not given.keys() & {"noise", "rho"} and times.errors is None
+        is_default = not given.keys() & {"noise", "rho", "scale"} and times.errors is None
         if not is_default or times.within_years(values[None]).any():
             return {"scale": DECADES}
         return {"scale": np.geomspace(0.01, 10, 13), "noise": ARMA(Beta([1, 2, 4, 8], 1))}
@@ -340,6 +343,13 @@ class Comparison(Analysis):
 
         ((_, records),) = records_of(self.times, values[None])
         layout, ratios = records.layout, []
+        if self.change_prior is not None:
+            plain = Comparison(self.times, self.runtime, **self._of_changes)
+            if (plain.compute(values[None])["status"] == Status.IMPOSSIBLE).any():
+                raise InputError(
+                    "a change_prior has no mass at any time that leaves both segments long enough; "
+                    "widen it, or lower min_segment."
+                )
         for noise, axis in self.noises.crossed_with(Axis()):
             curves = rate_curves(
                 parts.suited(noise, self.times, records), axis.size, records, self.runtime
@@ -353,4 +363,4 @@ class Comparison(Analysis):
         share = (np.arange(G_QUANTILES) + 0.5) / G_QUANTILES
         g = count * scales[:, None] ** 2 / ndtri(0.5 + share**2 / 2) ** 2
         tail = 2 * stdtr(dof, -t[:, None] / np.sqrt(1 + g)) @ (share / share.sum())
-        return Standing(two_sided(tail), tail)
+        return Standing(two_sided(tail), scales)

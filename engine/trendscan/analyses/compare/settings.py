@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from trendscan.errors import InputError
-from trendscan.grid.priors import Prior
+from trendscan.grid.priors import Normal, Prior
 from trendscan.marginal.change_prior import ChangePrior
 from trendscan.marginal.noise import Noise
 from trendscan.marginal.trend import MIN_SEGMENT, TrendModel
@@ -16,6 +16,8 @@ from trendscan.spec import POSITIVE, sweepable
 from trendscan.study.noise_priors import UnderPriors
 from trendscan.study.parts import chosen_models
 from trendscan.sweeps import Axis, Family, Sweep
+
+FARTHEST = 5  # sd from the record, beyond which a prior on a change's time is a mistake
 
 
 def models_and_odds(given: Any) -> tuple[tuple[TrendModel, ...], Sweep]:
@@ -40,6 +42,9 @@ def change_priors(given: Any, time: np.ndarray) -> tuple[Axis, ChangePrior | Non
     for prior, sweep in family.members:
         columns = {name: values[:, None] for name, values in sweep.values.items()}
         tables.append(prior.filled(columns).log_density(time[None] * 1.0))
+        if isinstance(prior, Normal):  # such as one on a place in the record, not on a year
+            outside = np.maximum(time[0] - columns["mean"], columns["mean"] - time[-1])
+            tables[-1] = np.where(outside > FARTHEST * columns["sd"], -np.inf, tables[-1])
     table, inner = np.concatenate(tables), slice(MIN_SEGMENT - 1, 1 - MIN_SEGMENT)
     if len(time) >= 2 * MIN_SEGMENT and np.isneginf(table[:, inner]).all(1).any():
         raise InputError(

@@ -35,7 +35,8 @@ def likeliest_cutting(
     }
     inputs = {name: Along("series", one) for name, one in given.items()}
     static, floats = {"own": integral.prior.own, "counts": counts}, integral.length * (counts + 200)
-    raw = run(Job(best_cutting, {"series": len(rows)}, inputs, static, floats), integral.runtime)
+    job = Job(best_cutting, {"series": len(rows)}, inputs, static, floats, passes=integral.length)
+    raw = run(job, integral.runtime)
     numbers = np.arange(grid)
     in_order = series, np.maximum(changes - numbers, 0)
     raw = {name: found[in_order] for name, found in raw.items()}

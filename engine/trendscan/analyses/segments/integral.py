@@ -124,7 +124,16 @@ class Integral:
         inputs = {name: Along("lane", one) for name, one in given.items()}
         footprint = self.length * precision[0].size * (static.get("counts", 0) + 16)
         axes, static = {"lane": len(padded)}, {"own": self.prior.own, **static}
-        job = Job(kernel, axes, inputs, static, footprint, {"lane": width}, cpu_footprint=1)
+        job = Job(
+            kernel,
+            axes,
+            inputs,
+            static,
+            footprint,
+            {"lane": width},
+            cpu_footprint=1,
+            passes=self.length,
+        )
         return {name: a[:count] for name, a in run(job, self.runtime).items()}
 
     def surveyed(self) -> tuple[np.ndarray, np.ndarray]:

@@ -70,7 +70,7 @@ def power(
         >>> int(power(source, ts.detectors.KnownNoise(), n=range(10, 31)).years_needed)
         20
     """
-    sources = _checked_sources(source, planned=n is not None)
+    sources = _checked_sources(source, is_plan=n is not None)
     own = {one.own_length() for one in sources.values()}
     if n is None and (len(own) > 1 or (n := own.pop()) is None):
         raise InputError("n is missing; give the record length, or a range of them.")
@@ -112,7 +112,7 @@ def power(
     return xr.concat(each, xr.Variable("source", [*sources]), data_vars="all")
 
 
-def _checked_sources(given: Any, planned: bool) -> dict[str, Source]:
+def _checked_sources(given: Any, is_plan: bool) -> dict[str, Source]:
     sources = {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else {"": given}
     for one in sources.values() or [given]:
         if not isinstance(one, Source):
@@ -120,7 +120,7 @@ def _checked_sources(given: Any, planned: bool) -> dict[str, Source]:
                 f"source is {brief(one)}; give one from ts.simulate, such as Bootstrap(y) for a "
                 "record's own noise."
             )
-    return {name: one.planned() if planned else one for name, one in sources.items()}
+    return {name: one.settled(is_plan) for name, one in sources.items()}
 
 
 def _as_detector(detector: Any, counts: np.ndarray) -> Any:

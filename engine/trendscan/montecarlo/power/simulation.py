@@ -189,7 +189,10 @@ class Simulation:
             """A share with its Monte Carlo error, which includes that of a calibrated threshold."""
             shares = count / self.replicates
             share, moved = shares[:, :, 0], np.ptp(shares, axis=2) / 2
-            error = np.sqrt(share * (1 - share) / self.independent + moved**2)
+            # A few stretches that all agree do not make the share certain.
+            few = self.independent < self.replicates
+            doubted = np.where(few, (share * self.independent + 1) / (self.independent + 2), share)
+            error = np.sqrt(doubted * (1 - doubted) / self.independent + moved**2)
             return {name: share, error_name: error}
 
         detected = counts["detected"].reshape(thresholds.shape)

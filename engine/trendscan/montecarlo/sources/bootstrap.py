@@ -184,8 +184,8 @@ class Bootstrap(Source):
     def true_noise(self) -> Noise | None:
         return None if self.noise else AR1(self.fit.rho)
 
-    def planned(self) -> Source:
-        return self.replaced(gaps=bool(self.gaps))
+    def settled(self, is_plan: bool) -> Source:
+        return self.replaced(gaps=not is_plan) if self.gaps is None else self
 
     def extremes(self) -> tuple[Source, ...]:
         return tuple(self.replaced(band=band) for band in EXTREME_BANDS if self.noises)

@@ -15,6 +15,8 @@ from trendscan.sampling import draws
 from trendscan.series.batch import Batch
 from trendscan.spec import REAL, Given, Numbers, swept
 
+FEWEST_STRETCHES = 4  # of the longest length, below which power would be that of one sample
+
 
 class Windows(draws.Process):
     """Replicates take the `runs` [run, time] in turn, each from one of its first `starts` times."""
@@ -82,7 +84,16 @@ class Control(Source):
         return Timeline(self.batch.times.continued(n), np.ones(n, bool))
 
     def independent(self, lengths: np.ndarray) -> np.ndarray:
-        return self.runs.size / lengths
+        """Every length starts where the longest has room to."""
+        if lengths[-1] > self.longest_study():
+            raise InputError(
+                f"n is {lengths[-1]:,}, and Control's y holds {FEWEST_STRETCHES} stretches "
+                f"only up to {self.longest_study():,}; give a shorter n, or more series."
+            )
+        return len(self.runs) * (1 + (self.own_length() - lengths[-1]) / lengths)
+
+    def longest_study(self) -> int:
+        return min(self.own_length(), self.runs.size // FEWEST_STRETCHES)
 
     def process(self, time: np.ndarray) -> draws.Process:
         if (n := len(np.unique(time))) > self.own_length():  # padding repeats the last time

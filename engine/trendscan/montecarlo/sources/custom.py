@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from trendscan.errors import InputError
 from trendscan.montecarlo.sources.source import Source
 from trendscan.runtime.job import Arrays
+from trendscan.runtime.programs import jax_settings
 from trendscan.runtime.user_function import UserFunction
 from trendscan.sampling import draws
 from trendscan.spec import REAL, Given, Numbers, static, swept
@@ -54,6 +56,14 @@ class Custom(Source):
 
         rule = "Custom's function must take (key, time), use JAX and return a value for each time"
         vars(self)["function"] = UserFunction.of(self.function, probe, rule)
+        with jax_settings("float64"):
+            keys, time = jax.random.split(jax.random.key(0), 16), jnp.arange(1.0 * PROBE_LENGTH)
+            some = np.asarray(jax.vmap(self.function, (0, None))(keys, time))
+        if not np.isfinite(some).all() or (some == some[0]).all():
+            raise InputError(
+                "Custom's function gives NaN, or the same series for every key; draw with "
+                "jax.random from the key, or give Control an array of your series."
+            )
 
     def process(self, time: np.ndarray) -> draws.Process:
         return Generated(self.function, time * 1.0)

@@ -61,8 +61,8 @@ class Source(Spec, ABC):
     def own_length(self) -> int | None:
         return None
 
-    def planned(self) -> "Source":
-        """As it is drawn where the record's length is chosen."""
+    def settled(self, is_plan: bool) -> "Source":
+        """With any default stated that depends on whether a length was chosen for it."""
         return self
 
     def extremes(self) -> tuple["Source", ...]:
@@ -105,7 +105,7 @@ class Source(Spec, ABC):
         Replicate k is the same series whatever `replicates` is, and the one that `power` and
         `sensitivity` see under the same seed. `n` may be left out where the source has a record.
         """
-        source = self if n is None else self.planned()
+        source = self.settled(n is not None)
         n = whole("n", self.own_length() if n is None else n, 1, MAX_LENGTH)
         replicates, seed = checked_draws(replicates, seed)
         settings = {"source": source, "n": n, "replicates": replicates}
