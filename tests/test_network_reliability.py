@@ -9,7 +9,7 @@ from scipy import signal
 
 import trendscan as ts
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def noise(rho, count, length, seed=0):

@@ -124,6 +124,7 @@ def test_the_work_on_a_long_record_hardly_grows_for_each_value(monkeypatch):
     assert 126 * len(rounds) < 3000  # nodes, where a fixed rule has more than one for each value
 
 
+@pytest.mark.long
 def test_months_are_compared_in_the_noise_that_the_docs_state():
     dates = pd.date_range("2000", periods=40, freq="MS").delete([7, 8, 20])
     y = pd.Series(np.random.default_rng(2).normal(size=37) + np.arange(37) / 15, dates)

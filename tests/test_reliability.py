@@ -11,7 +11,7 @@ import pytest
 import dense
 import trendscan as ts
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 N, SERIES = 60, 2000
 TIME = np.arange(N * 1.0)
 NOISES = {  # each with the most false alarms, and the least coverage of the trend

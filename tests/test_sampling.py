@@ -119,6 +119,7 @@ def test_the_slope_is_that_of_the_joint_fit_with_the_cycle():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_classical_tests_hold_their_level_on_random_dates():
     rng, values = np.random.default_rng(0), np.full((2000, 8 * 365), np.nan)
     for row in values:
@@ -130,6 +131,7 @@ def test_classical_tests_hold_their_level_on_random_dates():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_months_with_a_slow_part_are_not_taken_for_a_trend():
     rng, months = np.random.default_rng(0), np.arange(360)
 
