@@ -131,7 +131,7 @@ def test_json_is_all_that_reaches_standard_output(cli):
                 "--detector",
                 "LeastSquares",
             ],
-            "Simulated a trend of -0.2 days a year in the record's own noise",
+            "Simulated a trend of -0.2 days a year in the noises that the record's 64",
         ),
         (["sensitivity", "--analysis", "upticks", "--replicates", "0"], "depends on the prior"),
         (["run", "pandey-constant"], "The evidence is greatest at prior gamma 0.01"),
