@@ -22,6 +22,7 @@ def trend_factor(result):
     return special.logsumexp(result.log_bayes_factor[..., 1:], -1, 1 / 4)
 
 
+@pytest.mark.slow
 def test_its_numbers_are_those_of_their_definitions():
     y = series(0.08 * np.arange(40))
     result = ts.analyse(y)

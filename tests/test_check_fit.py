@@ -20,7 +20,7 @@ def curves(n):
     return [0 * x, 3 * x, 8 * np.maximum(x - 0.6, 0), 3.0 * (x > 0.3)]
 
 
-@pytest.mark.parametrize("n", [12, 30, 100])
+@pytest.mark.parametrize("n", [12, *(pytest.param(n, marks=pytest.mark.long) for n in (30, 100))])
 def test_nine_in_ten_series_from_the_models_pass(n):
     for rho in (0, 0.5, 0.9):
         y = np.array(curves(n))[:, None] + noise(rho, 256, n)

@@ -60,6 +60,7 @@ def test_forecast_names_its_outlier_and_crossing_in_the_users_units(cli):
         assert words in printed
 
 
+@pytest.mark.slow
 def test_many_series_get_a_row_each_and_their_names_stay_text(cli, tmp_path):
     names = ["=1+1", "<b>$\\x$", "[red]x", "flat"]
     flows = ts.load("nile").values

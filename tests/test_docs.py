@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 TOKEN = r"-?\d+\.?\d*(?:e[-+]?\d+)?|\w+"
 NEEDS_MORE = ("--scheduler", "--device", "trendscan bench")  # a cluster, a GPU or minutes
+LONG_PAGES = ("README.md", "tutorial-trend.md", "tutorial-length.md", "scenarios.md")
 
 
 def examples(page, language="python"):
@@ -77,7 +78,13 @@ def users_files(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("users_files")
-@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.long] * (page.name in LONG_PAGES))
+        for page in filter(commands, PAGES)
+    ],
+)
 def test_shell_examples_run(page):
     for command in commands(page):
         ran = CliRunner().invoke(

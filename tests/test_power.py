@@ -209,7 +209,7 @@ def test_answers_treat_each_sign_apart_and_mark_bounds():
     [
         ({"source": 1}, "source is 1"),
         ({"detector": dt.KnownNoise}, "brackets"),
-        ({"detector": {"a": dt.KnownNoise([0.1, 0.2])}}, "sweeps"),
+        ({"detector": {"a": dt.KnownNoise(xr.DataArray([0.1, 0.2]))}}, "DataArrays"),
         ({"detector": lambda t, y: y}, "shape"),
         ({"detector": lambda t, y: np.sum(np.asarray(y))}, "jax.numpy"),
         ({"detector": lambda t, y: y @ jnp.ones(9), "n": [8, 9]}, "Custom"),

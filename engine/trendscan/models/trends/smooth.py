@@ -32,7 +32,7 @@ FINER_RATE = INTENSITY / (np.pi**2 * (BENDS + 1))  # the sum of INTENSITY / root
 AMPLITUDES = np.geomspace(0.1, 300, 15)
 _EDGES = np.r_[0, np.sqrt(AMPLITUDES[1:] * AMPLITUDES[:-1]), np.inf]
 CHANCES = np.diff([0.7 * math.erf(x * 2**0.5) + 0.6 * math.atan(x / 2) / math.pi for x in _EDGES])
-LAG_SHARES = 1 - np.sqrt((np.arange(16) + 0.5) / 16)  # quantiles of the lag between two times
+LAGS = 16  # quantiles of the lag between two times
 
 
 class Smooth(TrendModel):
@@ -65,7 +65,9 @@ class Smooth(TrendModel):
     def candidates(self, regression: Regression, min_segment: Numbers | int) -> Candidates:
         record = regression.record
         time = jnp.asarray(record.time)
-        lags = jnp.round(LAG_SHARES * (time[-1] - time[0]) / record.step).clip(1)
+        # Made afresh: JAX remembers the precision that it last gave an array.
+        shares = 1 - np.sqrt((np.arange(LAGS) + 0.5) / LAGS)
+        lags = jnp.round(shares * (time[-1] - time[0]) / record.step).clip(1)
         scatter = 1 - regression.noise.correlation(lags[:, None]).mean(0)
         scatter += regression.error_variance
         variance = scatter.clip(jnp.finfo(time.dtype).eps) * AMPLITUDES[:, None] ** 2
