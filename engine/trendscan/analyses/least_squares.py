@@ -7,7 +7,7 @@ import xarray as xr
 
 from trendscan.marginal import classical
 from trendscan.marginal.regression import EXACT_FIT
-from trendscan.models.noise.ar1 import WHITE
+from trendscan.models.noise.ar1 import white
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job
 from trendscan.runtime.options import RunOptions, Runtime
@@ -44,7 +44,7 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
     from scipy.special import stdtr, stdtrit
 
     def on_records(records: Records) -> Arrays:
-        inputs, (counts, length, *_) = {"record": records.input, "noise": WHITE}, records.layout
+        inputs, (counts, length, *_) = {"record": records.input, "noise": white()}, records.layout
         job = Job(classical.least_squares, {"series": records.size}, inputs, footprint=4 * length)
         found, dof, unit = run(job, runtime), counts - 2, np.asarray(records.record.unit)
         slope, error = found["slope"] * unit, found["standard_error"] * unit

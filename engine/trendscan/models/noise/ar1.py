@@ -245,4 +245,6 @@ def decay_of(rho: Numbers) -> Numbers:
     return xp.where(rho == 0, -NEGLIGIBLE, -xp.log(xp.abs(xp.where(rho == 0, 1, rho))))
 
 
-WHITE = AR1.at(np.zeros(1))
+def white() -> AR1:
+    """One node without memory. It is made afresh, as JAX remembers an array's last precision."""
+    return AR1.at(np.zeros(1))

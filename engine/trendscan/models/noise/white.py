@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array
 
 from trendscan.marginal.noise import Nodes, Noise
-from trendscan.models.noise.ar1 import AR1, WHITE
+from trendscan.models.noise.ar1 import AR1, white
 
 
 class White(Noise):
@@ -19,7 +19,7 @@ class White(Noise):
         return jnp.zeros_like(lag)
 
     def nodes(self, count: int, spacing: int) -> Nodes:
-        return Nodes(WHITE, np.zeros(1))
+        return Nodes(white(), np.zeros(1))
 
     def as_node(self) -> Noise:
-        return WHITE
+        return white()

@@ -7,14 +7,14 @@ from jaxtyping import Array
 from trendscan.marginal import classical
 from trendscan.marginal.record import Prefixes
 from trendscan.marginal.regression import prefix_lines
-from trendscan.models.noise.ar1 import WHITE
+from trendscan.models.noise.ar1 import white
 from trendscan.montecarlo.detectors.detector import Setup, TwoSidedTest
 from trendscan.study.analysis import Statistic
 
 
 class SlopeT(Statistic):
     def at_lengths(self, values: Array, prefixes: Prefixes, truth: dict[str, Array]) -> Array:
-        line, _ = prefix_lines(values, prefixes, WHITE)
+        line, _ = prefix_lines(values, prefixes, white())
         error = classical.slope_error(line, prefixes.counts[:, None, None])
         return jnp.abs(line.coefficients[1] / error)[:, 0]
 
