@@ -54,6 +54,7 @@ def test_a_hinges_rates_hold_the_truth():
     assert 0 < result.rate_after_lower < 0.5 < result.rate_after_upper
 
 
+@pytest.mark.slow
 def test_outliers_become_gaps_and_are_named():
     y = series(14 * (TIME == 2020) - 9 * (TIME == 1990))
     result, kept = ts.analyse(y, "fit"), ts.analyse(y, "fit", outliers="keep")

@@ -91,6 +91,7 @@ def test_false_discoveries_are_counted_as_they_occur():
     assert false_discovery_share(log_factors) == pytest.approx(occurred, abs=0.012)
 
 
+@pytest.mark.slow
 def test_upticks_on_a_workbook_prints_the_classic_example_and_its_sweep(cli, golden):
     series = ts.load("hadcrut5", start=1960).to_series()
     series.to_excel("HadCRUT4-gl.xlsx", header=False)

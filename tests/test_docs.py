@@ -71,7 +71,7 @@ def users_files(tmp_path, monkeypatch):
     station.to_csv("my-station.csv", index=False)
     sites = {"PEP_ID": np.repeat([1, 2, 3, 4], 40), "BBCH": 60, "YEAR": np.tile(years, 4)}
     pd.DataFrame(sites | {"DAY": values.ravel()}).to_csv("phenology.csv", index=False)
-    grid = {"lat": [0.0, 5], "lon": [0.0, 5], "time": pd.to_datetime(years, format="%Y")}
+    grid = {"lat": [0.0, 5], "lon": [0.0, 5], "time": pd.to_datetime(years.astype(str))}
     xr.DataArray(values.reshape(2, 2, 40), grid, name="sst").to_netcdf("sst.nc")
     Path("my-study.toml").write_text(examples(ROOT / "docs/scenarios.md", "toml")[0])
 

@@ -53,6 +53,7 @@ def test_odds_weigh_the_models_and_their_curves():
         ts.analyse(Y, models={"constant": 9, "linear": 1})
 
 
+@pytest.mark.slow
 def test_a_prior_on_the_change_reweighs_its_posterior():
     gappy = Y.where(Y.time != 1966)
     flat = compare(gappy, noise=AR1, extras="change_point").sel(model="step")

@@ -127,6 +127,7 @@ def test_results_stored_in_format_1_still_open_and_rerun(extension):
     ],
     ids=["a call's", "an analysis's", "a part's"],
 )
+@pytest.mark.slow
 def test_a_saved_result_reruns_under_the_defaults_that_it_recorded(tmp_path, text, stated):
     (tmp_path / "study.toml").write_text(text)
     result = ts.run_scenario(tmp_path / "study.toml")

@@ -120,6 +120,7 @@ def test_a_zip_gives_the_diagonal_of_the_cross():
     assert_allclose(zipped.power, np.einsum("isi->is", crossed.power))
 
 
+@pytest.mark.slow
 def test_every_curve_is_drawn_and_each_detector_keeps_its_colour():
     sources = {name: sm.Trend([0.02, 0.05, 0.1], rho=rho) for name, rho in (("a", 0), ("b", 0.5))}
     result = ts.power(
