@@ -219,3 +219,14 @@ def test_powers_leave_rho_nodes_alike_with_and_without_extras():
     assert_allclose(described["log_bayes_factor"], plain["log_bayes_factor"], atol=1e-10)
     with pytest.raises(ts.InputError, match="improper"):
         Comparison(TimeAxis(np.arange(12)), Runtime(), powers=(0.5, 1))
+
+
+@pytest.mark.slow
+def test_rho_in_a_batch_of_unlike_lengths_is_each_series_own():
+    y = np.random.default_rng(0).normal(size=(3, 90))
+    y[1, 12:] = y[2, 40:] = np.nan
+    settings = {"models": ("constant", "linear"), "noise": ts.noise.AR1(), "extras": "rho"}
+    batch = ts.compare(y, **settings)
+    for name in ("rho_mean", "rho_upper", "rho_posterior"):
+        alone = [ts.compare(one, **settings)[name] for one in y]
+        np.testing.assert_allclose(batch[name], alone, atol=1e-9)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trendscan.marginal.noise import Nodes
+from trendscan.marginal.noise import NEGLIGIBLE, Nodes
 from trendscan.models.noise.ar1 import AR1
-from trendscan.runtime.job import Arrays
+from trendscan.runtime.job import Arrays, assembled
 
 RHO_GRID = (np.arange(100) + 0.5) / 100
 SUBDIVISIONS = 8
@@ -26,8 +26,7 @@ def rho_summaries(
     from scipy.special import betainc, betaincinv
 
     if rule and isinstance(rule.noise, AR1):
-        decay, log_weight = np.asarray(rule.noise.decay[0]), np.asarray(rule.log_weight[0])
-        return _interpolated(log_mass[..., : len(decay)], decay, log_weight, levels)
+        return _by_rule(log_mass, np.asarray(rule.noise.decay), np.asarray(rule.log_weight), levels)
     mass, rho = np.exp(log_mass.astype(float)), np.clip(rho, 0, 1)
     mean = np.clip((mass * rho).sum(-1, keepdims=True), 1e-9, 1 - 1e-9)
     variance = (mass * (rho - mean) ** 2).sum(-1, keepdims=True)
@@ -36,6 +35,21 @@ def rho_summaries(
     lower, upper = np.moveaxis(betaincinv(*shapes, levels), -1, 0)
     found = {"rho_mean": mean[..., 0], "rho_lower": lower, "rho_upper": upper}
     return found | {"rho_posterior": np.diff(betainc(*shapes, edges))}
+
+
+def _by_rule(
+    log_mass: np.ndarray, decay: np.ndarray, log_weight: np.ndarray, levels: np.ndarray
+) -> Arrays:
+    """The nodes are [setting, node]; or [series, setting, node], padded to the longest rule."""
+    if decay.ndim == 2:
+        return _interpolated(log_mass[..., : decay.shape[-1]], decay[0], log_weight[0], levels)
+    _, firsts, which = np.unique(decay[:, 0], axis=0, return_index=True, return_inverse=True)
+    parts = []
+    for number, first in enumerate(firsts):
+        rows, real = np.flatnonzero(which == number), log_weight[first, 0] > NEGLIGIBLE
+        own = decay[first][:, real], log_weight[first][:, real]
+        parts.append((rows, _by_rule(log_mass[rows], *own, levels)))
+    return assembled(parts, len(log_mass))
 
 
 def _interpolated(
