@@ -64,5 +64,6 @@ def test_lapack_gets_one_matrix_at_a_time_on_a_cpu():
     )
     roots = jax.jit(jax.vmap(lambda stack: each_matrix(jax.numpy.linalg.cholesky, stack)))
     np.testing.assert_allclose(roots(stacks), np.sqrt(stacks))
-    (call,) = (line for line in roots.lower(stacks).as_text().splitlines() if "lapack" in line)
+    lowered = roots.trace(stacks).lower(lowering_platforms=("cpu",))
+    (call,) = (line for line in lowered.as_text().splitlines() if "lapack" in line)
     assert "(tensor<3x3xf32>)" in call

@@ -151,9 +151,12 @@ class Passes:
     def _groups(self, motion: Motion, series: int) -> list[tuple[np.ndarray, Transition]]:
         """The settings, grouped by their walks' reach if that repays a program for each."""
         settings = motion.axis.size
-        if series * settings * self.cells * self.length >= WORTH_BANDING:
+        is_long = max(motion.walked_sizes(self.grids), default=0) >= LONG_GRID
+        is_large = series * settings * self.cells * self.length >= WORTH_BANDING
+        # A GPU multiplies by a short grid's whole matrix in less time than it launches the bands.
+        if is_large and (is_long or self.runtime.hardware.is_cpu):
             return motion.banded(self.grids, self.longest_wait, self.sharing, series)
-        if max(motion.walked_sizes(self.grids), default=0) >= LONG_GRID:
+        if is_long:
             return motion.banded(self.grids, self.longest_wait, settings, series)
         return [(np.arange(settings), motion.transition)]
 
