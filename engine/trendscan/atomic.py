@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trendscan.errors import InputError
 
+OWN_STORE = ".trendscan"  # marks a folder as a result, and so as one that may be replaced
 PathLike = str | os.PathLike[str]
 
 
@@ -35,14 +36,21 @@ def _obstacle(target: Path, inputs: Iterable[PathLike]) -> str | None:
     if not target.parent.is_dir():
         return f"the folder {target.parent} does not exist"
     if target.exists():
-        if not target.is_file():
+        if target.is_dir() and target.suffix.lower() == ".zarr":
+            if not (target / OWN_STORE).is_file():
+                return "it is a store that trendscan did not write"
+        elif not target.is_file():
             return "it is a folder or a device, not a file"
         sources = (expanded(source) for source in inputs)
-        if any(source.exists() and target.samefile(source) for source in sources):
+        if any(source.exists() and _holds(target, source) for source in sources):
             return "that would replace the input"
         if not os.access(target, os.W_OK):
             return "the file is read-only"
     return None if os.access(target.parent, os.W_OK) else "the folder is read-only"
+
+
+def _holds(target: Path, source: Path) -> bool:
+    return any(map(target.samefile, [source, *source.resolve().parents]))
 
 
 @contextmanager
@@ -59,10 +67,15 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]
         with tempfile.TemporaryDirectory(prefix=".trendscan-", dir=target.parent) as folder:
             draft = Path(folder, "draft" + Path(path).suffix)
             yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            if draft.is_dir():
+                (draft / OWN_STORE).touch()
+            else:
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
+                if draft.is_dir():  # a folder cannot be renamed over another
+                    target.rename(Path(folder, "replaced"))
             draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error

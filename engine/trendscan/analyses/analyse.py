@@ -116,23 +116,37 @@ def analyse(
         return study.run_adjusted(planner, batch, settings)
 
     result = study.over_ensemble(run, level)
-    factor = result.log_trend_factor.variable
-    unknown = np.isnan(factor.values)
-    worded = {
-        "verdict": VERDICTS[side(factor.values) + 1],
-        "kept_verdict": VERDICTS[side(result.kept_log_trend_factor.values) + 1],
-        "best_model": result.model.values[result.probability.values.argmax(-1)],
-    }
-    named = {name: (factor.dims, np.where(unknown, "", words)) for name, words in worded.items()}
-    tried = [result.swept_log_trend_factor, result.get("slower_noise_log_trend_factor", factor)]
-    sides = [xr.apply_ufunc(side, one) == xr.apply_ufunc(side, factor) for one in tried]
-    holds = (sides[0].all("scale") & sides[1]).transpose(*factor.dims).values
-    named["verdict_holds"] = (factor.dims, holds & ~unknown)
+    named = _verdicts(result)
     if is_network:
-        of_batch = batch_answers(samples[0], result, model["noise"], level, study.runtime)
-        named |= {name: ((), np.array(value)) for name, value in of_batch.items()}
-    described = {name: (*one, attrs_of(name, result.attrs)) for name, one in named.items()}
-    return result.assign(described)[[*named, *result.data_vars]]
+        client = None if study.ensemble else study.batch.client
+        of_batch = batch_answers(samples[0], result, model["noise"], level, study.runtime, client)
+        named |= {name: xr.Variable((), np.array(value)) for name, value in of_batch.items()}
+    for name, variable in named.items():
+        variable.attrs = attrs_of(name, result.attrs)
+    return result.assign(named)[[*named, *result.data_vars]]
+
+
+def _verdicts(result: xr.Dataset) -> dict[str, xr.Variable]:
+    """In operations that leave a lazy result lazy."""
+    factor = result.log_trend_factor.variable
+
+    def worded(words: np.ndarray, number: xr.Variable) -> xr.Variable:
+        words = np.append(words, "")
+        number = number.where(factor.notnull(), -1)
+        return xr.apply_ufunc(words.take, number, dask="parallelized", output_dtypes=[words.dtype])
+
+    tried = [result.swept_log_trend_factor, result.get("slower_noise_log_trend_factor", factor)]
+    sides = [side(xr.as_variable(one)) == side(factor) for one in tried]
+    return {
+        "verdict": worded(VERDICTS, side(factor) + 1),
+        "kept_verdict": worded(VERDICTS, side(result.kept_log_trend_factor.variable) + 1),
+        "best_model": worded(
+            result.model.values, result.probability.variable.argmax("model", skipna=False)
+        ),
+        "verdict_holds": (sides[0].all("scale") & sides[1] & factor.notnull()).transpose(
+            *factor.dims
+        ),
+    }
 
 
 class _Checked:
@@ -193,9 +207,8 @@ class _Checked:
             outputs |= {name: compared.outputs[name] for name in CURVES if name in compared.outputs}
         dtypes = compared.dtypes | check_fit.DTYPES | screening.DTYPES
         dtypes |= dict.fromkeys(("n", "upticks_n", "upticks_ups"), np.int64)
-        return Plan(
-            outputs, partial(self.compute, sample), compared.shortest, dtypes=dtypes, with_rows=True
-        )
+        compute, kept = partial(self.compute, sample), sample.parts if sample else []
+        return Plan(outputs, compute, compared.shortest, dtypes=dtypes, with_rows=True, kept=kept)
 
     def _factors(self, found: Arrays) -> np.ndarray:
         return np.asarray(log_trend_factor(found["log_bayes_factor"], self.main.models))

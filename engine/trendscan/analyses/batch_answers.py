@@ -1,6 +1,8 @@
 """What `analyse` says of a batch as a whole."""
 
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from trendscan.runtime.options import Runtime
 from trendscan.series.batch import Batch
 from trendscan.series.places import area_weights
 from trendscan.series.time_axis import TimeAxis
+from trendscan.study.on_workers import called_on_a_worker
 from trendscan.study.plan import ENDS
 
 MOST_SERIES, MOST_VALUES = 10_000, 2**21
@@ -27,26 +30,46 @@ class Sample:
         self.weights = np.ones(size) if areas is None else areas
         count = min(size, MOST_SERIES, max(2, MOST_VALUES // len(self.times)))
         self.rows = np.sort(np.random.default_rng(0).choice(size, count, replace=False))
-        self.values = np.full((count, len(self.times)), np.nan)
+        self.parts: list[Any] = []
 
     def add(self, rows: np.ndarray, values: np.ndarray) -> None:
         """Threads may add different rows at once."""
         _, here, there = np.intersect1d(self.rows, rows, assume_unique=True, return_indices=True)
-        self.values[here] = values[there]
+        self.parts.append((here, values[there]))
 
 
 def batch_answers(
-    sample: Sample, result: xr.Dataset, noise: Noise, level: float, runtime: Runtime
+    sample: Sample, result: xr.Dataset, noise: Noise, level: float, runtime: Runtime, client: Any
+) -> dict[str, Any]:
+    """With a `client`, the sample's parts are on its workers, and one of those does the work."""
+    names = ("log_trend_factor", *(f"trend{end}" for end in ENDS))
+    figures = [result[name].data for name in names]
+    parts, sample.parts = sample.parts, []  # futures travel as arguments, not inside the sample
+    answer = partial(_answers, sample, noise, level, runtime)
+    if client:
+        return called_on_a_worker(client, answer, parts, figures)
+    return answer([parts], figures)
+
+
+def _answers(
+    sample: Sample,
+    noise: Noise,
+    level: float,
+    runtime: Runtime,
+    parts: list[list[tuple[np.ndarray, np.ndarray]]],
+    figures: list[np.ndarray],
 ) -> dict[str, Any]:
     from scipy.special import ndtri
 
-    names = ("log_trend_factor", *(f"trend{end}" for end in ENDS))
-    factors, trend, lower, upper = (result[name].values.ravel().astype(float) for name in names)
+    factors, trend, lower, upper = (figure.ravel().astype(float) for figure in figures)
     known = ~np.isnan(factors)
     used = known[sample.rows]
     if not used.any():
         return {"false_discovery_share": false_discovery_share(factors[known])}
-    values, weights = sample.values[used], sample.weights[sample.rows[used]]
+    values = np.full((len(sample.rows), len(sample.times)), np.nan)
+    for rows, added in chain(*parts):
+        values[rows] = added
+    values, weights = values[used], sample.weights[sample.rows[used]]
     shared = SharedNoise(sample.times.values, values, weights)
     reach = np.where(trend > 0, trend - lower, upper - trend)[known]
     scores = (

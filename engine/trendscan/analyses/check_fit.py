@@ -13,7 +13,7 @@ from trendscan.marginal.stated_errors import with_errors
 from trendscan.models.noise.ar1 import AR1
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, Positions, assembled
-from trendscan.runtime.options import RunOptions
+from trendscan.runtime.options import RunOptions, client_for_chunks
 from trendscan.series.batch import Batch
 from trendscan.series.records import Records, records_of
 from trendscan.study.parts import (
@@ -69,7 +69,7 @@ def check_fit(
         "min_segment": min_segment,
         "frequency": frequency,
     }
-    batch = Batch(y, frequency)
+    batch = Batch(y, frequency, client=client_for_chunks(options))
     study = Study("check_fit", with_stated_defaults(settings), options, batch)
     extras = unswept_with_changes("check_fit", models, noise, min_segment)
     comparison = Comparison(

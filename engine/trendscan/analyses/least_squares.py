@@ -10,7 +10,7 @@ from trendscan.marginal.regression import EXACT_FIT
 from trendscan.models.noise.ar1 import white
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job
-from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks
 from trendscan.series.batch import Batch
 from trendscan.series.records import Records, over_records
 from trendscan.series.status import Status
@@ -33,7 +33,7 @@ def least_squares(
         >>> round(float(least_squares([1, 3, 2, 5]).slope), 6)
         1.1
     """
-    batch = Batch(y, frequency)
+    batch = Batch(y, frequency, client=client_for_chunks(options))
     study = Study("least_squares", {"level": level, "frequency": frequency}, options, batch)
     return study.run(
         plan_least_squares(batch.time, study.runtime, number("level", level, FRACTION))

@@ -11,7 +11,7 @@ from trendscan.errors import InputError
 from trendscan.marginal import classical
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
-from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks
 from trendscan.series.batch import Batch
 from trendscan.spec import FRACTION, choices, number
 from trendscan.study.plan import ENDS, Plan
@@ -47,7 +47,7 @@ def mann_kendall(
         >>> int(result.s), round(float(result.sen_slope), 4)
         (4, 1.1667)
     """
-    batch = Batch(y, frequency)
+    batch = Batch(y, frequency, client=client_for_chunks(options))
     settings = {"extras": extras, "level": level, "frequency": frequency}
     study, level = Study("mann_kendall", settings, options, batch), number("level", level, FRACTION)
     wanted = choices("extras", extras, ["sen", "interval"])

@@ -13,7 +13,7 @@ from trendscan.marginal import serial_tests
 from trendscan.marginal.regression import EXACT_FIT
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, pad, padded_length
-from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks
 from trendscan.series.batch import Batch
 from trendscan.series.records import spacing_of
 from trendscan.series.status import Status
@@ -69,7 +69,7 @@ def _run(
     outputs: tuple[str, ...],
     compute: Callable[[Packed, Runtime], Arrays],
 ) -> xr.Dataset:
-    batch = Batch(y, frequency)
+    batch = Batch(y, frequency, client=client_for_chunks(options))
     study = Study(name, {"frequency": frequency}, options, batch)
     require_few_pairs(len(batch.time))
     plan = Plan(
@@ -166,7 +166,7 @@ def seasonal_mann_kendall(
     Returns:
         `mann_kendall`'s outputs.
     """
-    batch = Batch(y, None)
+    batch = Batch(y, None, client=client_for_chunks(options))
     study = Study("seasonal_mann_kendall", {"period": period}, options, batch)
     if period is None and not (batch.times.is_calendar and batch.times.step < 1):
         raise InputError("period is missing, and y has no dates within years; give it, such as 12.")

@@ -31,13 +31,11 @@ def connected(scheduler: str | None, workers: int | None) -> Any:
         ) from None
     if scheduler is not None:
         try:
-            return Client(scheduler, timeout=SCHEDULER_PATIENCE, set_as_default=False)
+            return Client(scheduler, timeout=SCHEDULER_PATIENCE)
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {scheduler} cannot be reached: {error}.") from None
     count = whole("--workers", workers, 1, 1024)
-    client = Client(
-        n_workers=count, threads_per_worker=1, dashboard_address=None, set_as_default=False
-    )
+    client = Client(n_workers=count, threads_per_worker=1, dashboard_address=None)
     if (devices := find_devices(None))[0].platform != "cpu":
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         cards = visible.split(",") if visible else [*map(str, range(len(devices)))]

@@ -80,7 +80,7 @@ class Writing:
     json: Annotated[bool, option("Print the result as JSON.", "--json", panel="Writing")] = False
     output: Annotated[
         str | None,
-        writing("Save the result: .nc, .json, .csv, .xlsx or .parquet.", "--output", "-o"),
+        writing("Save the result: .nc, .zarr, .json, .csv, .xlsx or .parquet.", "--output", "-o"),
     ] = None
     plot: Annotated[str | None, writing("Draw the figure: .png, .pdf or .svg.")] = None
     report: Annotated[str | None, writing("Write a self-contained .html report.")] = None

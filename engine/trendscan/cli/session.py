@@ -85,6 +85,7 @@ class Session(ExitStack):
         self.options["one_off"] = self.cache
         if scheduler is not None or workers is not None:
             self.options["executor"] = self.enter_context(connected(scheduler, workers))
+            self.options["lazy"] = Path(self.writing.output or "").suffix.lower() == ".zarr"
         return self
 
     def settings(self, **texts: Any) -> dict[str, Any]:

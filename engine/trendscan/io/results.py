@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +27,8 @@ def save(result: xr.Dataset, path: PathLike, *, inputs: Iterable[PathLike] = ())
 
     Args:
         result: What an analysis returned.
-        path: A file ending in .nc or .json, which `open_result` reads back, or in .csv, .xlsx
-            or .parquet.
+        path: A file ending in .nc, .json or .zarr, which `open_result` reads back, or in .csv,
+            .xlsx or .parquet.
         inputs: Files that must not be replaced.
 
     Raises:
@@ -43,18 +45,27 @@ def check_format(path: PathLike) -> None:
     """Refuse a path whose extension names no format that `save` writes."""
     if Path(path).suffix.lower() not in _WRITERS:
         raise InputError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
+    _require_library(path)
+
+
+def _require_library(path: PathLike) -> None:
+    if Path(path).suffix.lower() == ".zarr" and find_spec("zarr") is None:
+        raise InputError("a Zarr store needs zarr: pip install 'trendscan[zarr]'")
 
 
 def open_result(path: PathLike) -> xr.Dataset:
-    """Open a result that `save` wrote as NetCDF or JSON.
+    """Open a result that `save` wrote as NetCDF, JSON or Zarr.
 
     Raises:
         InputError: If the file is not such a result, or is in a newer format.
     """
     file = expanded(path)
-    reader = {".nc": _read_netcdf, ".json": _read_json}.get(file.suffix.lower())
+    reader = _READERS.get(file.suffix.lower())
     if reader is None:
-        raise InputError(f"cannot open {path}: only results saved as .nc or .json open again")
+        raise InputError(
+            f"cannot open {path}: only results saved as .nc, .json or .zarr open again"
+        )
+    _require_library(path)
     try:
         return labels.restored(reader(file))
     except (OSError, InputError) as error:
@@ -146,19 +157,35 @@ def _read_json(path: Path) -> xr.Dataset:
     )
 
 
+def _stamped(result: xr.Dataset) -> xr.Dataset:
+    return labels.storable(result).drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
+
+
+def _write_zarr(result: xr.Dataset, path: Path) -> None:
+    """The workers write a lazy result's chunks. Format 2 has a settled type for text."""
+    import zarr
+
+    stamped = _stamped(result)
+    for variable in stamped.variables.values():
+        if variable.chunks:  # Zarr's are all of one size
+            variable.data = variable.data.rechunk(variable.data.chunksize)
+    stamped.to_zarr(path, zarr_format=2, write_empty_chunks=True)
+    # Zarr would read a missing chunk as zeros.
+    if any(one.nchunks_initialized < one.nchunks for one in zarr.open_group(path).array_values()):
+        raise InputError("the workers wrote to disks of their own; choose a path that all share")
+
+
 def _write_netcdf(result: xr.Dataset, path: Path) -> None:
-    stamped = labels.storable(result).drop_encoding().assign_attrs({_VERSION_KEY: FORMAT_VERSION})
+    stamped = _stamped(result).compute()
     try:
         stamped.to_netcdf(path, engine="netcdf4")
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot write this result as NetCDF ({error}); try .json") from error
 
 
-def _read_netcdf(path: Path) -> xr.Dataset:
+def _read_dataset(engine: str, path: Path) -> xr.Dataset:
     # Units such as "days" describe plain numbers here, except in labels that xarray encoded.
-    with xr.open_dataset(
-        path, engine="netcdf4", decode_times=False, decode_timedelta=False
-    ) as file:
+    with xr.open_dataset(path, engine=engine, decode_times=False, decode_timedelta=False) as file:
         _check_version(file.attrs.pop(_VERSION_KEY, None))
         result = file.load().drop_encoding()
     for name, one in list(result.coords.items()):
@@ -177,4 +204,10 @@ _WRITERS: dict[str, Callable[[xr.Dataset, Path], None]] = {
     ".xlsx": write_xlsx,
     ".parquet": write_parquet,
     ".json": _write_json,
+    ".zarr": _write_zarr,
+}
+_READERS: dict[str, Callable[[Path], xr.Dataset]] = {
+    ".nc": partial(_read_dataset, "netcdf4"),
+    ".zarr": partial(_read_dataset, "zarr"),
+    ".json": _read_json,
 }

@@ -34,6 +34,8 @@ class RunOptions(TypedDict, total=False):
         threads: Tiles in flight. By default two for each core or GPU.
         tile: An upper limit on a tile's length along every axis.
         executor: A `dask.distributed.Client` that runs the tiles.
+        lazy: Whether the result for a Dask-backed batch stays on the executor's workers, as Dask
+            arrays, which `ts.save` can write to Zarr from there.
         checkpoint: A folder that keeps finished work, so that a killed study resumes.
         progress: Whether long work shows a bar when standard error is a terminal.
         one_off: Whether this call is the only one of its kind, as on the command line. Small
@@ -45,6 +47,7 @@ class RunOptions(TypedDict, total=False):
     threads: int | None
     tile: int | None
     executor: "Client | None"
+    lazy: bool
     checkpoint: str | os.PathLike | None
     progress: bool
     one_off: bool
@@ -64,6 +67,7 @@ class Runtime:
     threads: int | None = None
     tile: int | None = None
     executor: "Client | None" = None
+    lazy: bool = False
     checkpoint: Checkpoint | None = None
     progress: bool = True
     one_off: bool = False
@@ -80,8 +84,7 @@ class Runtime:
         for name, most in (("threads", MAX_THREADS), ("tile", 2**40)):
             if getattr(self, name) is not None:
                 vars(self)[name] = whole(name, getattr(self, name), 1, most)
-        if self.executor is not None and not hasattr(self.executor, "scheduler_info"):
-            raise InputError(f"executor is {self.executor!r}; give a dask.distributed.Client.")
+        _check_executor(self.executor)
 
     @property
     def dtype(self) -> np.dtype:
@@ -125,6 +128,17 @@ class Hardware:
     is_cpu: bool
     devices: int = 1
     has_cpu: bool = True  # which JAX_PLATFORMS can rule out
+
+
+def _check_executor(executor: Any) -> None:
+    if executor is not None and not hasattr(executor, "scheduler_info"):
+        raise InputError(f"executor is {executor!r}; give a dask.distributed.Client.")
+
+
+def client_for_chunks(options: RunOptions) -> "Client | None":
+    """The executor, unless there is a checkpoint, which keeps tiles on this machine."""
+    _check_executor(options.get("executor"))
+    return options.get("executor") if options.get("checkpoint") is None else None
 
 
 def cores() -> int:

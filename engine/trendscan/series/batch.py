@@ -1,10 +1,10 @@
 """The one input layer: arrays, pandas and xarray objects become rows over a time axis."""
 
 import copy
-import itertools
+import operator
 import sys
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ import xarray as xr
 
 from trendscan.errors import InputError
 from trendscan.runtime.checkpoint import fingerprint
+from trendscan.runtime.tuning import FEWEST_TASKS
 from trendscan.series.calendar import Calendar
+from trendscan.series.chunks import OnWorkers, read_chunks, whole_in_time
 from trendscan.series.frequency import TOO_BRIEF, Resampled
 from trendscan.series.time_axis import MAX_LENGTH, TimeAxis
 from trendscan.spec import choice
@@ -33,6 +35,7 @@ class Batch:
         attrs: What a result records about its data.
         given_time: The times as they came, before any sorting or averaging.
         errors: Any stated standard errors, shaped like the values, or [time] if they are shared.
+        client: The Dask client whose workers hold the chunks, or None if they are to come here.
     """
 
     def __init__(
@@ -41,11 +44,14 @@ class Batch:
         frequency: str | None = "annual",
         name: str = "y",
         clock: tuple[float, float] = (0, 1),
+        client: Any = None,
     ) -> None:
         """`frequency=None` keeps every value. Values without times get `clock`'s start and step."""
         self.name = name
         self._data, self.axis, index, self.attrs = _unpack(y, name)
         self.has_time = index is not None
+        spreads = not isinstance(self._data, np.ndarray) and self.axis.size >= FEWEST_TASKS
+        self.client: Any = client if spreads else None
         length = self._data.shape[-1]
         if length > MAX_LENGTH:
             raise InputError(f"{name} has {length:,} times; the limit is {MAX_LENGTH:,}.")
@@ -66,14 +72,43 @@ class Batch:
                 self._resample(annual)
 
     def _resample(self, annual: bool) -> None:
-        found = Resampled(self.calendar, self.blocks(2**22), self.axis.size, annual)
-        if self.alone and TOO_BRIEF in found.treatments:
+        calendar, prepared = self.calendar, self.without_values().prepared
+        rows = max(1, 2**22 // self.raw_length)
+
+        def resampled(_: np.ndarray, block: np.ndarray) -> Resampled:
+            return Resampled(calendar, prepared(block), annual)
+
+        if self.client:
+            held = self.on_workers(resampled, rows)
+            tally = reduce(operator.add, self.client.gather(held.each(lambda one: one.tally)))
+            time = tally.time(calendar)
+            data = held.array(partial(Resampled.on, time=time), (len(time),), float)
+        else:
+            parts = [(block[0], resampled(*block)) for block in self.raw_blocks(rows)]
+            tally = reduce(operator.add, (part.tally for _, part in parts))
+            time = tally.time(calendar)
+            data = np.empty((*self.axis.shape, len(time)))
+            for positions, part in parts:
+                data.reshape(-1, len(time))[positions] = part.on(time)
+        if self.alone and TOO_BRIEF in tally.treatments:
             raise InputError(
                 f"{self.name} spans under two years, too little to tell its seasonal cycle from a "
                 "trend; give a longer record, or times as plain numbers to analyse it as it is."
             )
-        self._data, self._order = found.values.reshape(*self.axis.shape, -1), None
-        self.times, self.attrs["frequency"] = TimeAxis(found.time, True), found.note
+        self._data, self._order = data, None
+        self.times, self.attrs["frequency"] = TimeAxis(time, True), tally.note
+
+    def without_values(self) -> "Batch":
+        """What a worker needs beside its own chunk."""
+        bare = copy.copy(self)
+        bare._data = bare.client = None
+        return bare
+
+    def on_workers(self, work: Callable[[np.ndarray, np.ndarray], Any], rows: int) -> OnWorkers:
+        """`work` of `raw_blocks` of up to about so many rows, and of enough to share out."""
+        tasks = max(FEWEST_TASKS, 2 * sum(self.client.nthreads().values()))
+        rows = min(rows, -(-self.axis.size // tasks))
+        return OnWorkers(work, whole_in_time(self._data, rows), self.client)
 
     @property
     def calendar(self) -> Calendar:
@@ -120,6 +155,7 @@ class Batch:
         """Other series on the same times."""
         other = copy.copy(self)
         other._data, other._order, other.axis = values.reshape(*axis.shape, -1), None, axis
+        other.client = None
         return other
 
     def raw_blocks(self, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -141,19 +177,19 @@ class Batch:
         return values
 
     def labelled(
-        self, reduce: Callable[[np.ndarray], np.ndarray], time: np.ndarray
+        self, of_rows: Callable[[np.ndarray], np.ndarray], time: np.ndarray
     ) -> xr.DataArray:
-        """`reduce` of each block of raw rows, on new times. It is lazy if the batch is."""
+        """`of_rows` of each block of raw rows, on new times. It is lazy if the batch is."""
 
         def of_chunk(chunk: np.ndarray) -> np.ndarray:
-            return reduce(chunk.reshape(-1, chunk.shape[-1])).reshape(*chunk.shape[:-1], len(time))
+            return of_rows(chunk.reshape(-1, chunk.shape[-1])).reshape(*chunk.shape[:-1], len(time))
 
         if isinstance(data := self._data, np.ndarray):
             blocks = self.raw_blocks(max(1, 2**22 // self.raw_length))
-            data = np.concatenate([reduce(block) for _, block in blocks])
+            data = np.concatenate([of_rows(block) for _, block in blocks])
             data = data.reshape(*self.axis.shape, len(time))
         else:
-            data = _whole_in_time(data)
+            data = whole_in_time(data)
             data = data.map_blocks(of_chunk, chunks=(*data.chunks[:-1], len(time)), dtype=float)
         return xr.DataArray(data, {**self.axis.coords, "time": time}, (*self.axis.dims, "time"))
 
@@ -178,16 +214,10 @@ class Batch:
         return values if given.has_time or self._order is None else values[:, self._order]
 
     def _chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        data, length = self._data, self._data.shape[-1]
-        if isinstance(data, np.ndarray):
-            yield np.arange(self.axis.size), data.reshape(-1, length)
-            return
-        data = _whole_in_time(data)
-        positions = np.arange(self.axis.size).reshape(self.axis.shape)
-        bounds = [itertools.pairwise(np.cumsum((0, *sizes))) for sizes in data.chunks[:-1]]
-        for corner in itertools.product(*bounds):
-            window = tuple(slice(*pair) for pair in corner)
-            yield positions[window].ravel(), np.asarray(data[window]).reshape(-1, length)
+        if isinstance(self._data, np.ndarray):
+            yield np.arange(self.axis.size), self._data.reshape(-1, self.raw_length)
+        else:
+            yield from read_chunks(self._data, self.client)
 
     def prepared(self, block: np.ndarray) -> np.ndarray:
         """Raw values as floats on `time`."""
@@ -197,10 +227,6 @@ class Batch:
         if np.isinf(values).any():
             raise InputError(f"{self.name} holds an infinite value; remove it, or mark it NaN.")
         return values
-
-
-def _whole_in_time(lazy: Any) -> Any:
-    return lazy.rechunk(("auto",) * (lazy.ndim - 1) + (-1,)) if len(lazy.chunks[-1]) > 1 else lazy
 
 
 def _unpack(y: Any, name: str) -> tuple[Any, Axis, Any, dict[str, str]]:

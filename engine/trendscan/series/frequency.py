@@ -1,7 +1,8 @@
 """Series with dates finer than a year, each brought to the times that suit its own sampling."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,38 +16,80 @@ OFTEN = 1.5  # values a year, from which they are taken to follow a seasonal cyc
 TOO_BRIEF = (
     "under two years of values, too few to tell a seasonal cycle from a trend, were left out"
 )
-Blocks = Iterable[tuple[np.ndarray, np.ndarray]]
 
 
-class Resampled:
-    """All of a batch's rows on the union of their new times.
+@dataclass
+class Tally:
+    """What was done to some series.
 
     Attributes:
+        observed: The union of their new times.
         treatments: How many series had each thing done to them.
     """
 
-    def __init__(self, calendar: Calendar, blocks: Blocks, rows: int, annual: bool) -> None:
-        self.treatments: Counter[str] = Counter()
-        self._rows, self._left_out, self._single = rows, 0, 0
-        parts = [part for block in blocks for part in self._parts(calendar, *block, annual)]
-        parts = [part for part in parts if len(part[1])]
-        times = [time for _, time, _ in parts] or [calendar.years]
-        observed = np.unique(np.concatenate(times))
+    observed: np.ndarray
+    rows: int
+    treatments: Counter[str] = field(default_factory=Counter)
+    left_out: int = 0
+    single: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            np.union1d(self.observed, other.observed),
+            self.rows + other.rows,
+            self.treatments + other.treatments,
+            self.left_out + other.left_out,
+            self.single + other.single,
+        )
+
+    def time(self, calendar: Calendar) -> np.ndarray:
+        """The axis that the series share."""
+        observed = self.observed if len(self.observed) else np.unique(calendar.years)
         filled = filled_axis(observed)
         is_sparse = filled.dtype.kind == "f" and len(filled) > 2 * len(observed)
-        self.time = observed if is_sparse else filled
-        self.values = np.full((rows, len(self.time)), np.nan)
-        for positions, time, values in parts:
-            self.values[np.ix_(positions, np.searchsorted(self.time, time - 1e-9))] = values
+        return observed if is_sparse else filled
+
+    @property
+    def note(self) -> str:
+        notes = [
+            what if self.rows == 1 else f"in {count:,} series, {what}"
+            for what, count in self.treatments.most_common()
+        ]
+        if len(notes) > 5:
+            others = sum(count for _, count in self.treatments.most_common()[4:])
+            notes[4:] = [f"{others:,} series were sampled in other ways"]
+        if self.single:
+            notes.append(f"years with one value, taken for their mean: {self.single:,}")
+        if self.left_out:
+            notes.append(f"values left out, in incomplete years or other months: {self.left_out:,}")
+        return "; ".join(notes)
+
+
+class Resampled:
+    """Some of a batch's rows, each on its own new times."""
+
+    def __init__(self, calendar: Calendar, values: np.ndarray, annual: bool) -> None:
+        self.tally = Tally(np.zeros(0, int), len(values))
+        parts = self._parts(calendar, np.arange(len(values)), values, annual)
+        self.parts = [part for part in parts if len(part[1])]
+        times = [self.tally.observed, *(time for _, time, _ in self.parts)]
+        self.tally.observed = np.unique(np.concatenate(times))
+
+    def on(self, time: np.ndarray) -> np.ndarray:
+        """The rows on an axis that has all their times."""
+        placed = np.full((self.tally.rows, len(time)), np.nan)
+        for rows, own, values in self.parts:
+            placed[np.ix_(rows, np.searchsorted(time, own - 1e-9))] = values
+        return placed
 
     def _parts(
         self, calendar: Calendar, positions: np.ndarray, values: np.ndarray, annual: bool
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Some positions in the batch, their new times, and their values at those."""
+        """Some of the rows, their new times, and their values at those."""
         if annual and calendar.is_monthly:
             rows, means, left_out = complete_monthly(calendar, values)
-            self.treatments += Counter({_averaging(np.arange(12), False): len(rows)})
-            self._left_out += left_out
+            self.tally.treatments += Counter({_averaging(np.arange(12), False): len(rows)})
+            self.tally.left_out += left_out
             known = ~np.isnan(means).all(0)
             yield positions[rows], calendar.years[known], means[:, known]
             positions, values = np.delete(positions, rows), np.delete(values, rows, 0)
@@ -58,41 +101,26 @@ class Resampled:
     ) -> tuple[np.ndarray, np.ndarray]:
         time, series = calendar.own_times(seen), len(values)
         if time.dtype.kind == "i":
-            self.treatments["at most one value a year was dated by its year"] += series
+            self.tally.treatments["at most one value a year was dated by its year"] += series
             return time, values
         sampling = Sampling(calendar, seen)
         if annual and (means := annual_means(sampling, values)):
-            self.treatments[_averaging(means.months, means.partial)] += series
-            self._left_out += values.size - means.used
-            self._single += means.single
+            self.tally.treatments[_averaging(means.months, means.partial)] += series
+            self.tally.left_out += values.size - means.used
+            self.tally.single += means.single
             return means.years, means.values
         per_year = sampling.counts.sum(1)
         is_often = len(time) >= OFTEN * np.count_nonzero(per_year)
         if not (is_often or in_stretches(per_year > 1, per_year > 0).any()):
-            self.treatments["every value was kept on its own date"] += series
+            self.tally.treatments["every value was kept on its own date"] += series
             return time, values
         if time[-1] - time[0] < SHORTEST_SPAN:
-            self.treatments[TOO_BRIEF] += series
+            self.tally.treatments[TOO_BRIEF] += series
             return time[:0], values[:, :0]
-        self.treatments["every value was kept on its own date, less any seasonal cycle"] += series
+        self.tally.treatments["every value was kept on its own date, less any seasonal cycle"] += (
+            series
+        )
         return time, without_cycle(time, values)
-
-    @property
-    def note(self) -> str:
-        notes = [
-            what if self._rows == 1 else f"in {count:,} series, {what}"
-            for what, count in self.treatments.most_common()
-        ]
-        if len(notes) > 5:
-            others = sum(count for _, count in self.treatments.most_common()[4:])
-            notes[4:] = [f"{others:,} series were sampled in other ways"]
-        if self._single:
-            notes.append(f"years with one value, taken for their mean: {self._single:,}")
-        if self._left_out:
-            notes.append(
-                f"values left out, in incomplete years or other months: {self._left_out:,}"
-            )
-        return "; ".join(notes)
 
 
 def _averaging(months: np.ndarray, partial: bool) -> str:

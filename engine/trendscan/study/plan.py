@@ -56,6 +56,8 @@ class Plan:
         dtypes: Of the outputs that do not follow `precision`.
         with_rows: Whether `compute` also takes the rows' positions in the batch.
         check: Gives the status of rows that are otherwise usable.
+        kept: Where `compute` puts whatever it keeps besides. From workers, it gets the future
+            of each chunk's own list.
     """
 
     outputs: dict[str, tuple[Axis, ...]]
@@ -65,6 +67,7 @@ class Plan:
     dtypes: dict[str, type] = field(default_factory=dict)
     with_rows: bool = False
     check: Callable[[np.ndarray], np.ndarray] | None = None
+    kept: list = field(default_factory=list)
 
     def computed(self, values: np.ndarray, rows: np.ndarray) -> Arrays:
         return self.compute(values, rows) if self.with_rows else self.compute(values)

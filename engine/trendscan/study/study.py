@@ -13,15 +13,16 @@ from trendscan import __version__
 from trendscan.errors import InputError
 from trendscan.runtime.checkpoint import Checkpoint, fingerprint
 from trendscan.runtime.job import Arrays
-from trendscan.runtime.options import RunOptions, Runtime, require_memory
+from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks, require_memory
 from trendscan.runtime.progress import progress_bar
 from trendscan.runtime.threads import concurrently
 from trendscan.runtime.tuning import BLOCK_FLOATS, BLOCK_RESULT_FLOATS, GPU_BLOCK_FLOATS
 from trendscan.series.batch import Batch
-from trendscan.series.status import STATUS_TEXT, refusal
+from trendscan.series.status import refusal
 from trendscan.spec import Spec, choice
 from trendscan.study.adjustments import ADJUSTMENTS, Adjustments, Planner
 from trendscan.study.ensemble import ensemble_dim, mean_of_members, merged
+from trendscan.study.on_workers import analysed_on_workers, worded
 from trendscan.study.plan import Plan
 from trendscan.study.variables import attrs_of
 from trendscan.sweeps import Axis, cross
@@ -74,7 +75,7 @@ class Study:
     @classmethod
     def of(cls, analysis: str, y: Any, settings: dict[str, Any], options: RunOptions) -> "Study":
         """Of `y`, under any settings that are `OF_THE_DATA`."""
-        batch = Batch(y, settings["frequency"])
+        batch = Batch(y, settings["frequency"], client=client_for_chunks(options))
         if "covariates" not in settings:
             return cls(analysis, settings, options, batch)
         adjustments = Adjustments(batch, *(settings[name] for name in ADJUSTMENTS))
@@ -87,7 +88,7 @@ class Study:
         if not self.ensemble:
             return run(self.batch)
         of_mean = run(mean_of_members(self.batch, self.ensemble))
-        return merged(of_mean, run(self.batch), self.ensemble, level)
+        return merged(of_mean, run(self.batch).compute(), self.ensemble, level)
 
     def run_adjusted(self, planner: Planner, batch: Batch, settings: dict[str, Any]) -> xr.Dataset:
         """`run` of a plan that is made for each lag of any covariates, and for any errors."""
@@ -100,20 +101,14 @@ class Study:
         batch, dtype = batch or self.batch, self.runtime.dtype
         assert batch is not None
         series, per_series = batch.axis.size, plan.floats_per_series
-        require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)
+        if not (batch.client and self.runtime.lazy):
+            require_memory(series * per_series * dtype.itemsize, "this result", WAYS_OUT)
         rows = _block_rows(series, batch.raw_length, per_series, self.runtime)
-        arrays = plan.empty(series, dtype)
-
-        def analyse(positions: np.ndarray, block: np.ndarray) -> None:
-            plan.fill(arrays, positions, batch.prepared(block), self.runtime.host_workers)
-
-        blocks = math.ceil(series / rows)
-        with progress_bar(blocks, self.runtime.progress) as advance:
-            for _ in concurrently(partial(analyse, *block) for block in batch.raw_blocks(rows)):
-                advance()
+        filled = analysed_on_workers if batch.client else _analysed_here
+        arrays = filled(plan, batch, rows, self.runtime)
         if batch.alone and (message := refusal(arrays["status"][0], plan.shortest)):
             raise InputError(message)
-        arrays["status"] = STATUS_TEXT[arrays["status"]]
+        arrays["status"] = worded(arrays["status"])
         return self.label({**plan.outputs, "status": ()}, arrays, batch.axis)
 
     def label(
@@ -147,6 +142,18 @@ class Study:
                 cross(series, axis)  # refuses unequal labels
                 result = _zipped(result, dim, renamed[dim])
         return result
+
+
+def _analysed_here(plan: Plan, batch: Batch, rows: int, runtime: Runtime) -> Arrays:
+    arrays = plan.empty(batch.axis.size, runtime.dtype)
+
+    def analyse(positions: np.ndarray, block: np.ndarray) -> None:
+        plan.fill(arrays, positions, batch.prepared(block), runtime.host_workers)
+
+    with progress_bar(math.ceil(batch.axis.size / rows), runtime.progress) as advance:
+        for _ in concurrently(partial(analyse, *block) for block in batch.raw_blocks(rows)):
+            advance()
+    return arrays
 
 
 def _block_rows(series: int, length: int, outputs: int, runtime: Runtime) -> int:

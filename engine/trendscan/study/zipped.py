@@ -70,7 +70,8 @@ def _in_parts(
             halves, dim, data_vars="minimal", coords="minimal", compat="override", join="override"
         )
 
-    return run(whole, given)
+    result = run(whole, given)
+    return result.unify_chunks() if whole.client and study.runtime.lazy else result
 
 
 def _cut(leaf: Any, dim: str, window: slice) -> Any:

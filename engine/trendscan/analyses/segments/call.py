@@ -10,7 +10,7 @@ from trendscan.analyses.segments.cutting import OF_SEGMENTS, likeliest_cutting
 from trendscan.analyses.segments.integral import UNBROKEN_ODDS, Integral, Prior, rho_counts
 from trendscan.errors import InputError
 from trendscan.runtime.job import Arrays, assembled
-from trendscan.runtime.options import RunOptions, Runtime
+from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks
 from trendscan.series.batch import Batch
 from trendscan.series.records import Records, over_records
 from trendscan.series.status import Status
@@ -71,7 +71,7 @@ def segments(
         >>> segments(ts.load("nile")).segment_start.values
         array([1871., 1899.])
     """
-    batch = Batch(y, frequency)
+    batch = Batch(y, frequency, client=client_for_chunks(options))
     settings = {"expected_changes": expected_changes, "shape": shape, "variance": variance}
     settings |= {"rho": rho, "min_segment": min_segment, "outliers": outliers, "level": level}
     study = Study("segments", settings | {"frequency": frequency}, options, batch)

@@ -18,7 +18,7 @@ from trendscan.grid.likelihoods import AR1, BINARY, COUNT, SCALE, Binomial, Like
 from trendscan.grid.priors import Uniform
 from trendscan.grid.transitions import ChangePoint, Static, Transition
 from trendscan.runtime.job import Arrays
-from trendscan.runtime.options import RunOptions
+from trendscan.runtime.options import RunOptions, client_for_chunks
 from trendscan.series.batch import Batch
 from trendscan.series.status import Status
 from trendscan.series.time_axis import TimeAxis
@@ -83,7 +83,12 @@ def track(
     }
     if state is not None:
         settings["state"] = Past.digest(state)
-    batch = Batch(y, None, clock=(0, 1) if state is None else Past.next_times(state))
+    batch = Batch(
+        y,
+        None,
+        clock=(0, 1) if state is None else Past.next_times(state),
+        client=client_for_chunks(options),
+    )
     study = Study("track", {**settings, "outcomes": outcomes, "level": level}, options, batch)
     extras = choices("extras", extras, EXTRAS)
     past = None if state is None else Past(state, study, extras)
