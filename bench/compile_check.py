@@ -14,7 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 
 CUDA = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_PLATFORMS"], os.environ["TRENDSCAN_CACHE"] = "cpu", ""
 os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={CUDA}"
 os.environ["PATH"] += f"{os.pathsep}{CUDA / 'bin'}"
 

@@ -5,6 +5,7 @@ import os
 # Where these are set they make OpenBLAS choose slow kernels, which would flatter trendscan.
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(name, None)
+os.environ["TRENDSCAN_CACHE"] = ""
 
 import pytest  # noqa: E402
 

@@ -90,6 +90,7 @@ if sys.argv[1:2] == ["--one"]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(f"{answer or ''} | {time.perf_counter() - started:.1f} s in all, peak {peak:.0f} MB")
 elif __name__ == "__main__":
+    os.environ["TRENDSCAN_CACHE"] = ""  # the times include compilation
     for name in (n for n in jobs() if any(word in n for word in sys.argv[1:] or [""])):
         if name.startswith("cores"):
             times = [float(in_a_process(name, cores).split()[0]) for cores in (1, 2, 1, 2)]

@@ -3,6 +3,7 @@
 Run `python bench/survey.py [WORD ...]` to find the slowest parts; words select calls by name.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -115,6 +116,7 @@ def cold_and_warm(work):
 
 
 if __name__ == "__main__":
+    os.environ["TRENDSCAN_CACHE"] = ""  # so that a first call is cold
     rng = np.random.default_rng(2)
     batch = rng.normal(size=(BATCH, LENGTH)) + 0.005 * np.arange(LENGTH)
     inputs = ONE, batch, np.where(rng.random(batch.shape) < 0.1, np.nan, batch)

@@ -11,6 +11,8 @@ from jaxtyping import install_import_hook
 # optimised programs, as `pytest bench` does.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
+os.environ["TRENDSCAN_CACHE"] = ""
+
 # Workers and subprocesses compile many of the same programs. They inherit this folder.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     COMPILED = tempfile.TemporaryDirectory(prefix="trendscan-tests-")

@@ -218,6 +218,20 @@ def test_analyses_survive_a_removed_xla_option_and_a_removed_jax_module(tmp_path
     monkeypatch.setattr(programs, "_compiled", {})
     monkeypatch.setitem(programs.CPU_COMPILER_OPTIONS, "xla_removed_long_ago", True)
     monkeypatch.setitem(sys.modules, "jax.experimental.serialize_executable", None)
-    monkeypatch.setattr(program_cache, "_folder", tmp_path)
+    monkeypatch.setenv("TRENDSCAN_CACHE", str(tmp_path))
     xr.testing.assert_allclose(study(), expected)
     assert programs.compilations() and not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_python_calls_keep_programs_but_none_with_a_users_part(tmp_path, monkeypatch):
+    class LongMemory(ts.noise.LongMemory):
+        pass
+
+    monkeypatch.setenv("TRENDSCAN_CACHE", str(tmp_path))
+    monkeypatch.setattr(programs, "_compiled", {})
+    y, settings = np.sin(np.arange(20.0)), {"models": ("constant", "linear"), "outliers": "keep"}
+    ts.compare(y, noise=LongMemory(0.7), **settings)
+    assert not list(tmp_path.iterdir())
+    ts.compare(y, noise=ts.noise.LongMemory(0.7), **settings)
+    assert list(tmp_path.iterdir())

@@ -51,7 +51,7 @@ def bench(
         Running(device, None, threads),
         *compare or (),
         *filter(None, [against]),
-        cache=False,
+        one_off=False,
     ) as session:
         saved = [benchmark.saved_run(path) for path in compare or filter(None, [against])]
         if compare:

@@ -1,6 +1,5 @@
 """One command's input, hardware and outputs."""
 
-import os
 import shlex
 import sys
 from contextlib import ExitStack
@@ -18,7 +17,6 @@ from trendscan.io import results
 from trendscan.report import terminal
 from trendscan.report.summaries import summarise
 from trendscan.report.wording import reading
-from trendscan.runtime import program_cache
 from trendscan.spec import choice
 from trendscan.workflows.expressions import evaluate
 from trendscan.workflows.inputs import Input, readings
@@ -63,26 +61,21 @@ class Session(ExitStack):
         running: Running,
         *also_read: str,
         animate: str | None = None,
-        cache: bool = True,
+        one_off: bool = True,
     ) -> None:
         super().__init__()
-        self.cache = cache
+        self.one_off = one_off
         self.input, self.writing, self.running = source, writing, running
         self.inputs = [source.source, *also_read] + ["/dev/stdin"] * (source.source == "-")
         self.outputs = {name: getattr(writing, name) for name in ("output", "plot", "report")}
         self.outputs["animate"], self.also_read = animate, dict[str, str]()
         check_outputs(self.outputs, self.inputs)
-        if cache:
-            from platformdirs import user_cache_dir
-
-            if folder := os.environ.get("TRENDSCAN_CACHE", user_cache_dir("trendscan")):
-                program_cache.enable(Path(folder))
 
     def __enter__(self) -> Self:
         given = asdict(self.running)
         scheduler, workers = given.pop("scheduler"), given.pop("workers")
         self.options = {name: value for name, value in given.items() if value is not None}
-        self.options["one_off"] = self.cache
+        self.options["one_off"] = self.one_off
         if scheduler is not None or workers is not None:
             self.options["executor"] = self.enter_context(connected(scheduler, workers))
             self.options["lazy"] = Path(self.writing.output or "").suffix.lower() == ".zarr"
@@ -131,7 +124,7 @@ class Session(ExitStack):
             command = shlex.join(["trendscan", *sys.argv[1:]])
             write_report(result, writing.report, y, command=command, inputs=self.inputs)
         if writing.json:
-            print(results.to_json(result))
+            print(results.to_json(result), flush=True)
         else:
             terminal.print_summary(result, summarise(result))
         written = ", ".join(filter(None, (writing.output, writing.plot, writing.report)))

@@ -1,11 +1,13 @@
-"""A private on-disk cache of compiled programs, which the command line turns on.
+"""A private on-disk cache of compiled programs. An empty TRENDSCAN_CACHE turns it off.
 
 JAX's own cache still traces and lowers each kernel, which is most of a short run's time.
 """
 
 import hashlib
+import io
 import json
 import os
+import pickle
 import platform
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,34 +17,54 @@ from typing import Any
 
 import jax
 import jaxlib
+from platformdirs import user_cache_dir
 
-from trendscan.atomic import replacing
+from trendscan.atomic import expanded, replacing
 
 MAX_BYTES = 2**28
 OWN_FILES = "[0-9a-f]" * 64 + "*"  # the folder is the user's choice, and may hold other things
-_folder: Path | None = None
+OWN_PACKAGES = ("trendscan", "builtins", "copyreg", "numpy", "jax", "jaxlib")
 
 
-def enable(folder: Path) -> None:
-    """Keep programs in `folder`, unless someone else could write there: they are code."""
-    global _folder
+@cache
+def _private(name: str) -> Path | None:
+    """The folder, unless someone else could write there: programs are code."""
     with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder := expanded(name).absolute()).mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
         if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o077):
-            _folder = folder
+            return folder
+    return None
+
+
+class _Walker(pickle.Pickler):
+    """Visits all that a value holds, and stops at any class or function of a user's."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if callable(item) and str(item.__module__).partition(".")[0] not in OWN_PACKAGES:
+            raise pickle.PicklingError
+        return NotImplemented
+
+
+def _is_own(described: tuple) -> bool:
+    """A user's code could have been edited since its program was kept."""
+    with suppress(Exception):
+        _Walker(io.BytesIO()).dump(described)
+        return True
+    return False
 
 
 def fetch(key: tuple, device: Any, build: Callable[[], Any]) -> Any:
     """Load the program that `key` describes, or build and keep it."""
-    if _folder is None:
+    name = os.environ.get("TRENDSCAN_CACHE", user_cache_dir("trendscan"))
+    if not (name and _is_own(key[:2]) and (folder := _private(name))):
         return build()
     program, structure, shapes, _ = key
     kernel = f"{program.kernel.__module__}.{program.kernel.__name__}"
     identity = repr((vars(program) | {"kernel": kernel}, structure, shapes, device, _environment()))
-    if " at 0x" in identity:  # a user's function, whose source could have changed
+    if " at 0x" in identity:  # an address, which another process would not share
         return build()
-    path = _folder / hashlib.sha256((identity + device.device_kind).encode()).hexdigest()
+    path = folder / hashlib.sha256((identity + device.device_kind).encode()).hexdigest()
     # JAX's serialisation is experimental. However it fails, the program is simply built.
     with suppress(Exception):
         from jax.experimental.serialize_executable import deserialize_and_load

@@ -1,5 +1,6 @@
 """Times one workload at one size and precision. It expects a process of its own."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -55,6 +56,7 @@ def _peak_bytes(runtime: Runtime) -> float:
 
 def timed(name: str, count: int, options: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
     """The figures, and the answer."""
+    os.environ["TRENDSCAN_CACHE"] = ""  # so that compiling is timed
     workload, runtime = WORKLOADS[name](count), Runtime(**options)
     call, idle = partial(workload.call, **options, progress=False), _peak_bytes(runtime)
     (first,) = timings(call, 1)
