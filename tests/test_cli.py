@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -201,6 +202,18 @@ def output_of(*arguments, **options):
         *arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
     ) as process:
         return process.communicate()[0]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device")
+def test_a_full_disk_under_json_is_one_line():
+    command = ("-m", "trendscan", "track", "nile", "--transition", "Static", "--json")
+    with (
+        Path("/dev/full").open("w") as full,
+        python(*command, stdout=full, stderr=subprocess.PIPE, text=True) as process,
+    ):
+        printed = process.communicate()[1]
+    assert printed == "trendscan: cannot write the output: No space left on device\n"
 
 
 def test_help_imports_no_array_library():

@@ -124,6 +124,7 @@ def cube(folder, times, **time_attrs):
             2000 + np.arange(3) / 360,
         ),
         ([0.5, 1.5, 2.5], {"units": "months since 1960-01-01"}, 1960 + np.arange(3) / 12),
+        ([14, 380, 745], {"units": "days since 1990-1-1", "calendar": "utc"}, [1990, 1991, 1992]),
     ],
 )
 def test_netcdf_cube(tmp_path, times, attrs, years):

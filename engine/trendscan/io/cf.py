@@ -29,7 +29,9 @@ def years_of(file: xr.Dataset, name: str, before: int | None) -> tuple[np.ndarra
         return scale.years(numbers), {}
     if before is not None:
         raise InputError(f"before= (--before) is for ages, and {name!r} is in {units}")
-    calendar = time.attrs.get("calendar", "standard")
+    calendar = str(time.attrs.get("calendar", "standard")).lower()
+    if calendar in ("utc", "tai"):  # which differ from the standard one by under a minute
+        calendar = "standard"
     # CF calendars leave months and years undefined, but files mean whole calendar ones.
     if origin := re.match(r"(month|year)s? since (\d+)(?:-(\d+))?", units, re.I):
         start = int(origin[2]) + (int(origin[3] or 1) - 1) / 12

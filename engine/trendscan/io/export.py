@@ -14,7 +14,7 @@ import xarray as xr
 
 from trendscan.io.limits import check_size
 
-XLSX_ROWS = 1_048_576
+XLSX_ROWS, XLSX_LETTERS = 1_048_576, 32_767
 SHEET_COLUMNS = 16_000  # that a spreadsheet can open
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
@@ -100,6 +100,12 @@ def write_parquet(result: xr.Dataset, path: Path) -> None:
     table.to_parquet(path, index=False)
 
 
+def _in_cells(item: Any) -> list[Any]:
+    if not isinstance(item, str) or not item:
+        return [item]
+    return [item[start : start + XLSX_LETTERS] for start in range(0, len(item), XLSX_LETTERS)]
+
+
 def write_xlsx(result: xr.Dataset, path: Path) -> None:
     """Write a sheet per dimension set, and a last one with the attributes."""
     from openpyxl import Workbook
@@ -123,7 +129,8 @@ def write_xlsx(result: xr.Dataset, path: Path) -> None:
         rows = math.prod(group.sizes.values()) + 1
         check_size(rows, XLSX_ROWS, "rows in an xlsx sheet", "write .nc, .parquet or .csv")
     sheets = [(" x ".join(map(str, group.sizes)) or "summary", _block(group)) for group in groups]
-    about = pd.DataFrame(list(result.attrs.items()), columns=["name", "value"], dtype=object)
+    attrs = [(name, part) for name, item in result.attrs.items() for part in _in_cells(item)]
+    about = pd.DataFrame(attrs, columns=["name", "value"], dtype=object)
     book = Workbook(write_only=True)
     for title, table in [*sheets, ("about", about)]:
         # Excel allows 31 characters, and openpyxl numbers repeated titles.

@@ -1,11 +1,16 @@
 """The look that all figures share, and the panels that several of them use."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
 from trendscan.errors import InputError
 from trendscan.report.wording import figure, plane, spoken
@@ -24,11 +29,36 @@ STYLE = {
     "legend.fontsize": 8,
     "savefig.dpi": 200,
 }
+# For the Chinese, Japanese and Korean that matplotlib's own font lacks: Linux, macOS, Windows.
+WIDER_FONTS = [
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("Hiragino Sans", "PingFang SC", "Arial Unicode MS"),
+    *("Yu Gothic", "Microsoft YaHei", "Malgun Gothic"),
+]
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in the shared style. Letters that no font has get one warning between them."""
+    installed = set(get_font_names())
+    fonts = [*mpl.rcParams["font.family"], *(name for name in WIDER_FONTS if name in installed)]
+    style: Any = STYLE | {"font.family": list(dict.fromkeys(fonts))}
+    with mpl.rc_context(style), warnings.catch_warnings(record=True) as caught:
+        yield
+    others = [one.message for one in caught if "missing from font" not in str(one.message)]
+    if len(others) < len(caught):
+        others.append(
+            "some letters are drawn as boxes; install a font that has them, such as Noto Sans CJK, "
+            f"and delete matplotlib's list of fonts in {mpl.get_cachedir()}."
+        )
+    for message in others:
+        warnings.warn(message, stacklevel=3)
 
 
 def text(label: Any) -> str:
-    """A user's label, which matplotlib must not take for mathematics."""
-    return str(label).replace("$", r"\$")
+    """A user's label, which matplotlib must not take for mathematics, or hide for a leading _."""
+    escaped = str(label).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * escaped.startswith("_") + escaped
 
 
 def canvas(

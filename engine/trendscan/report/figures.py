@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
@@ -21,7 +20,7 @@ from trendscan.report import (
     upticks_figures,
 )
 from trendscan.report.adjustments import at_likeliest_lag
-from trendscan.report.drawing import COLOURS, STYLE, canvas, draw_data, text, value_label
+from trendscan.report.drawing import COLOURS, canvas, draw_data, styled, text, value_label
 from trendscan.report.pool_figure import pool_figure
 from trendscan.report.segments_figure import segments_figure
 from trendscan.report.wording import analysed, settings_of, spaced, when
@@ -76,12 +75,12 @@ def plot(result: xr.Dataset, y: Any = None) -> Figure:
         1
     """
     kind = choice("the result's analysis", getattr(result, "attrs", {}).get("analysis"), FIGURES)
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+    with styled():
         result = at_likeliest_lag(result)
         empty = "status" in result and not analysed(result).any()
         drawn = _blank() if empty else FIGURES[kind](result, _as_analysed(result, y))
         if title := result.attrs.get("title"):
-            drawn.suptitle(text(title), x=0.01, horizontalalignment="left", fontweight="bold")
+            drawn.suptitle(text(title), x=0.01, horizontalalignment="left", fontsize=12)
     return drawn
 
 
@@ -90,7 +89,7 @@ def check_format(path: PathLike) -> None:
 
 
 def save_figure(drawn: Figure, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    with mpl.rc_context(STYLE), replacing(path, inputs) as draft:  # type: ignore[arg-type]
+    with styled(), replacing(path, inputs) as draft:
         drawn.savefig(draft)
 
 
@@ -109,7 +108,7 @@ def animate(result: xr.Dataset, y: Any, path: PathLike, *, inputs: Iterable[Path
         )
     history = result.p_posterior_history.squeeze(result.n.dims)
     densities = history.values.reshape(-1, *history.shape[-2:]) / np.gradient(history.p_grid.values)
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+    with styled():
         drawn, axes = canvas([["data", "beliefs"]], 3.4)
         draw_data(axes["data"], series, color="0.85", markersize=0)
         (seen,) = axes["data"].plot([], [], color=COLOURS[-1], linewidth=1)

@@ -235,10 +235,12 @@ def reading(result: xr.Dataset) -> str:
 def spec_text(described: Any) -> str:
     """A recorded setting in brief, such as "Normal(mean=32 values from 0.3 to 0.6, sd=0.05)"."""
     if isinstance(described, dict):
+        if "digest" in described and "kind" not in described:  # a user's function or values
+            return str(described.get("name", "as given"))
         items = {
             key: value
             for key, value in described.items()
-            if key not in ("kind", "y") and value is not None
+            if key not in ("kind", "y", "digest") and value is not None
         }
         if "kind" not in described:  # alternatives, under the user's own labels
             return " and ".join(f"{spec_text(value)} ('{key}')" for key, value in items.items())

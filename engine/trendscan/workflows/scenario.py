@@ -137,11 +137,12 @@ class Runnable:
         shipped = bundled()
         if name in shipped:
             return shipped[name]
-        if not os.path.isfile(self.path):  # noqa: PTH113 (Path raises for an overlong name)
+        found = os.path.isdir if self.path.suffix.lower() == ".zarr" else os.path.isfile
+        if not found(self.path):  # Path's own methods raise for an overlong name
             raise InputError(
                 f"there is no such file or bundled scenario; {suggestion(name, shipped)}"
             )
-        if self.path.suffix.lower() in (".nc", ".json"):
+        if self.path.suffix.lower() in (".nc", ".json", ".zarr"):
             self.earlier = open_result(self.path).attrs
             if "scenario" not in self.earlier:
                 raise InputError("this result was not made from a scenario, so it holds none.")
@@ -300,7 +301,7 @@ def run_scenario(
     """Run a bundled scenario, a TOML file, or the scenario inside a saved result.
 
     Args:
-        scenario: A bundled name, or the path of a `.toml`, `.nc` or `.json` file.
+        scenario: A bundled name, or the path of a `.toml` file or a saved result.
         data: A data file to read in place of the one that the scenario names.
         **options: See `RunOptions`.
 
