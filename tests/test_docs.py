@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 TOKEN = r"-?\d+\.?\d*(?:e[-+]?\d+)?|\w+"
 NEEDS_MORE = ("--scheduler", "--device", "trendscan bench")  # a cluster, a GPU or minutes
-LONG_PAGES = ("README.md", "tutorial-trend.md", "tutorial-length.md", "scenarios.md")
+LONG_PAGES = ("README.md", "tutorial-trend.md", "tutorial-length.md", "scenarios.md", "gallery.md")
 
 
 def examples(page, language="python"):
@@ -64,7 +64,6 @@ def test_examples_print_what_their_comments_say(page, tmp_path, monkeypatch):
 @pytest.fixture
 def users_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TRENDSCAN_CACHE", "")
     years, values = np.arange(1981, 2021), np.random.default_rng(0).normal(100, 5, (4, 40)).round()
     pd.DataFrame({"year": years, "tmax": values[0]}).to_csv("my-file.csv", index=False)
     station = pd.DataFrame({"year": years, "tmin": values[0], "tmax": values[1]})
@@ -94,8 +93,7 @@ def test_shell_examples_run(page):
         assert ran.output, command
 
 
-def test_the_readme_quotes_what_the_first_command_prints(monkeypatch):
-    monkeypatch.setenv("TRENDSCAN_CACHE", "")
+def test_the_readme_quotes_what_the_first_command_prints():
     printed = " ".join(CliRunner().invoke(app, ["analyse"]).output.split())
     assert " ".join(examples(PAGES[0], "text")[0].split()) in printed
 
