@@ -69,7 +69,8 @@ def open_result(path: PathLike) -> xr.Dataset:
     try:
         return labels.restored(reader(file))
     except (OSError, InputError) as error:
-        raise InputError(f"cannot open {path}: {getattr(error, 'strerror', error)}") from error
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot open {path}: {cause}") from error
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"cannot open {path}: damaged, or not a trendscan result") from error
 

@@ -49,10 +49,11 @@ FIGURES: dict[str, Callable[[xr.Dataset, xr.DataArray | None], Figure]] = {
 
 def _as_analysed(result: xr.Dataset, y: Any) -> xr.DataArray | None:
     """One series as the analysis saw it: averaged into years, or without its seasons."""
-    if y is None:
+    dim = settings_of(result).get("ensemble")
+    if y is None or (not dim and Batch(y, None).axis.size > 1):  # which spares reading a cube
         return None
     batch = Batch(y, settings_of(result).get("frequency"))
-    if dim := settings_of(result).get("ensemble"):
+    if dim:
         batch = mean_of_members(batch, dim)
     return xr.DataArray(batch.values()[0], {"time": batch.time}) if batch.axis.size == 1 else None
 
