@@ -41,6 +41,7 @@ def test_its_numbers_are_those_of_their_definitions():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_bundled_records():
     warming, nile = ts.analyse(ts.load("hadcrut5")), ts.analyse(ts.load("nile"))
     assert (warming.verdict, warming.verdict_holds, warming.set_aside) == ("trend", True, 0)
@@ -48,6 +49,7 @@ def test_the_bundled_records():
     assert nile.step_size_lower < 849.97 - 1097.75 < nile.step_size_upper  # the two means
 
 
+@pytest.mark.slow
 def test_a_hinges_rates_hold_the_truth():
     result = ts.analyse(series(np.where(TIME < 2000, -0.3, 0.5) * (TIME - 2000)))
     assert result.rate_before_lower < -0.3 < result.rate_before_upper < 0

@@ -27,6 +27,7 @@ def test_nine_in_ten_series_from_the_models_pass(n):
         assert (ts.check_fit(y, tile=16).fits.mean("series_1") >= 0.9).all()
 
 
+@pytest.mark.long
 def test_a_cycle_is_flagged_with_its_period():
     periods = np.repeat([3, 7, 11, 25], 4)
     y = 2 * np.sin(2 * np.pi * np.arange(100) / periods[:, None]) + noise(0, 16, 100)

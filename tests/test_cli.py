@@ -244,7 +244,9 @@ def test_the_program_cache_is_private_and_survives_damage(tmp_path):
 def test_long_work_shows_a_bar_and_stops_on_ctrl_c():
     ours, theirs = os.openpty()
     arguments = ("power", "--detector", "LeastSquares", "--replicates", "2000000000")
-    with python("-m", "trendscan", *arguments, stderr=theirs) as process:
+    # A shell's background job inherits an ignored Ctrl-C.
+    start = "import signal as s, trendscan.cli as c; s.signal(2, s.default_int_handler); c.main()"
+    with python("-c", start, *arguments, stderr=theirs) as process:
         os.close(theirs)
         shown = b""
         while b"Working" not in shown:
@@ -255,6 +257,7 @@ def test_long_work_shows_a_bar_and_stops_on_ctrl_c():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_cubes_are_drawn_as_maps():
     flows = ts.load("nile")
     cube = flows * xr.DataArray([[1, -1], [np.nan, 2]], {"lat": [0.0, 5], "lon": [10.0, 15]})

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 TOKEN = r"-?\d+\.?\d*(?:e[-+]?\d+)?|\w+"
 NEEDS_MORE = ("--scheduler", "--device", "trendscan bench")  # a cluster, a GPU or minutes
-LONG_PAGES = ("README.md", "tutorial-trend.md", "tutorial-length.md", "scenarios.md", "gallery.md")
+QUICK_SHELL_PAGES = ("cli.md", "methods.md", "segments.md")
 
 
 def examples(page, language="python"):
@@ -56,7 +56,7 @@ def test_examples_print_what_their_comments_say(page, tmp_path, monkeypatch):
             found, stated = (
                 re.findall(TOKEN, text) for text in (" ".join(map(str, values)), comment)
             )
-            if len(found) != len(stated) or not all(map(agree, found, stated)):
+            if len(found) != len(stated) or not all(map(agree, found, stated, strict=True)):
                 wrong.append(f"{code} prints {' '.join(found)}")
     assert not wrong, "\n".join(wrong)
 
@@ -80,7 +80,9 @@ def users_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.long] * (page.name in LONG_PAGES))
+        pytest.param(
+            page, id=page.name, marks=[pytest.mark.long] * (page.name not in QUICK_SHELL_PAGES)
+        )
         for page in filter(commands, PAGES)
     ],
 )

@@ -99,6 +99,7 @@ def test_a_single_student_t():
     assert_allclose(np.r_[result.forecast_lower, result.forecast_upper], ends, atol=1e-5)
 
 
+@pytest.mark.long
 def test_bands_and_forecasts_cover_when_the_prior_is_true():
     """Level and variance need no draws: their priors are invariant, so coverage is exact."""
     rng, n, series = np.random.default_rng(2), 24, 1000

@@ -105,6 +105,7 @@ def test_sources_draw_each_noise(name):
 
 
 @pytest.mark.parametrize(("noise", "n"), [(ARMA(), 170), (ARMA(), 2000), (AR2(), 170)])
+@pytest.mark.long
 def test_a_fixed_rule_agrees_with_one_that_each_record_refines(noise, n, monkeypatch):
     rng, time = np.random.default_rng(1), np.arange(n) / n
     slow = signal.lfilter([1], [1, -0.95], rng.normal(size=(4, n))) * [[0], [0], [0.3], [1]]

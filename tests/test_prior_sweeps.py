@@ -24,6 +24,7 @@ def compare(y=Y, models=MODELS, **settings):
     return ts.compare(y, models, outliers="keep", **settings)
 
 
+@pytest.mark.slow
 def test_priors_on_rho_equal_a_sum_over_fixed_values():
     fixed = compare(noise={"all": ts.noise.AR1(RHOS)})
     joint = (fixed.noise_probability * fixed.probability).values
@@ -77,6 +78,7 @@ def test_a_prior_on_the_change_reweighs_its_posterior():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_of_everything_equals_its_priors_one_by_one():
     def settings(a, scale, centre, odds):
         given = {"noise": ts.noise.ARMA(Beta(a, 2)), "change_prior": Cauchy(centre, 3)}

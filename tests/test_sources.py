@@ -97,6 +97,7 @@ def test_a_plan_is_for_a_complete_record_unless_gaps_are_asked_for():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_short_record_leaves_the_years_needed_uncertain():
     ranges = []
     for length in (30, 600):
