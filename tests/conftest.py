@@ -1,11 +1,12 @@
 import json
 import os
 import tempfile
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from jaxtyping import install_import_hook
+from jaxtyping import _import_hook, install_import_hook
 
 # Compilation is two thirds of the suite's time. Set XLA_FLAGS, even to nothing, to test the fully
 # optimised programs, as `pytest bench` does.
@@ -22,6 +23,10 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
 # Shapes are checked as kernels are traced. `power.trials` is left out: a checkpoint knows its
 # kernel by its code, which must match that of a subprocess without this hook.
 CHECKED = ("marginal", "sampling", "grid.posterior", "grid.rises")
+# jaxtyping 0.3.11's hook knows only the signatures that importlib had before Python 3.15.
+to_code = _import_hook._JaxtypingLoader.source_to_code
+_import_hook._JaxtypingLoader.source_to_code = lambda *given, **named: to_code(*given[:3], **named)
+_import_hook.cache_from_source = lambda path, *_, **named: cache_from_source(path, **named)
 install_import_hook([f"trendscan.{name}" for name in CHECKED], "beartype.beartype")
 
 # Seeded and quick: most of a test's time is compilation, which deadlines would count.

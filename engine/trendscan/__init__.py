@@ -1,54 +1,80 @@
 """Bayesian trend detection for climate and phenology series."""
 
-from importlib import import_module
-from typing import Any
-
 from trendscan.errors import InputError
 
-__version__ = "0.2.0"
-
 # Names load on first use, so that `trendscan --help` does not wait for JAX.
-_HOMES = {
-    "upticks": "analyses.upticks.call",
-    "compare": "analyses.compare.call",
-    "slope": "analyses.slope.call",
-    "forecast": "analyses.forecast",
-    "check_fit": "analyses.check_fit",
-    "evidence": "analyses.evidence.call",
-    "pandey_published_log_evidence": "analyses.pandey",
-    "least_squares": "analyses.least_squares",
-    "mann_kendall": "analyses.mann_kendall",
-    "hamed_rao": "analyses.serial_tests",
-    "prewhitened": "analyses.serial_tests",
-    "seasonal_mann_kendall": "analyses.serial_tests",
-    "pettitt": "analyses.serial_tests",
-    "gls": "analyses.serial_tests",
-    "analyse": "analyses.analyse",
-    "segments": "analyses.segments.call",
-    "pool": "analyses.pool.call",
-    "track": "analyses.track.call",
-    "power": "montecarlo.power.call",
-    "sensitivity": "montecarlo.sensitivity.call",
-    "run_scenario": "workflows.scenario",
-    "plot": "report.figures",
-    "animate": "report.figures",
-    "write_report": "report.page",
-    "aggregate": "series.aggregate",
-    "load": "io.load",
-    "save": "io.results",
-    "open_result": "io.results",
-}
-_NAMESPACES = ("noise", "trends", "priors", "likelihoods", "transitions", "simulate", "detectors")
-__all__ = ["InputError", *_HOMES, *_NAMESPACES]
+lazy import trendscan.detectors as detectors
+lazy import trendscan.likelihoods as likelihoods
+lazy import trendscan.noise as noise
+lazy import trendscan.priors as priors
+lazy import trendscan.simulate as simulate
+lazy import trendscan.transitions as transitions
+lazy import trendscan.trends as trends
+lazy from trendscan.analyses.analyse import analyse
+lazy from trendscan.analyses.check_fit import check_fit
+lazy from trendscan.analyses.compare.call import compare
+lazy from trendscan.analyses.evidence.call import evidence
+lazy from trendscan.analyses.forecast import forecast
+lazy from trendscan.analyses.least_squares import least_squares
+lazy from trendscan.analyses.mann_kendall import mann_kendall
+lazy from trendscan.analyses.pandey import pandey_published_log_evidence
+lazy from trendscan.analyses.pool.call import pool
+lazy from trendscan.analyses.segments.call import segments
+lazy from trendscan.analyses.serial_tests import (
+    gls,
+    hamed_rao,
+    pettitt,
+    prewhitened,
+    seasonal_mann_kendall,
+)
+lazy from trendscan.analyses.slope.call import slope
+lazy from trendscan.analyses.track.call import track
+lazy from trendscan.analyses.upticks.call import upticks
+lazy from trendscan.io.load import load
+lazy from trendscan.io.results import open_result, save
+lazy from trendscan.montecarlo.power.call import power
+lazy from trendscan.montecarlo.sensitivity.call import sensitivity
+lazy from trendscan.report.figures import animate, plot
+lazy from trendscan.report.page import write_report
+lazy from trendscan.series.aggregate import aggregate
+lazy from trendscan.workflows.scenario import run_scenario
 
-
-def __getattr__(name: str) -> Any:
-    if name in _NAMESPACES:
-        return import_module(f"trendscan.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'trendscan' has no attribute {name!r}")
-    return getattr(import_module(f"trendscan.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__version__ = "0.2.0"
+__all__ = [
+    "InputError",
+    "aggregate",
+    "analyse",
+    "animate",
+    "check_fit",
+    "compare",
+    "detectors",
+    "evidence",
+    "forecast",
+    "gls",
+    "hamed_rao",
+    "least_squares",
+    "likelihoods",
+    "load",
+    "mann_kendall",
+    "noise",
+    "open_result",
+    "pandey_published_log_evidence",
+    "pettitt",
+    "plot",
+    "pool",
+    "power",
+    "prewhitened",
+    "priors",
+    "run_scenario",
+    "save",
+    "seasonal_mann_kendall",
+    "segments",
+    "sensitivity",
+    "simulate",
+    "slope",
+    "track",
+    "transitions",
+    "trends",
+    "upticks",
+    "write_report",
+]

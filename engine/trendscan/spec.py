@@ -56,7 +56,7 @@ def numbers(name: str, value: Any, domain: Domain) -> np.ndarray:
         if value is None or np.asarray(value).dtype.kind in "USMmc":
             raise TypeError
         array = np.array(value, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{name} is {brief(value)}; give {domain.description}.") from None
     if array.size == 0:
         raise InputError(f"{name} is empty; give at least one value.")

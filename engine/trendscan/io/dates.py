@@ -182,7 +182,7 @@ def _moment(parts: dict[str, str]) -> datetime | None:
     try:
         year, month, day = int(parts["year"]), int(parts["month"]), int(parts.get("day", 1))
         return datetime(year, month, day, hour, minute, second)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

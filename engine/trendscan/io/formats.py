@@ -92,7 +92,7 @@ def _xlsx_sheets(content: bytes, sheet: Column | None) -> dict[str, str]:
                 rows = book[name].iter_rows(values_only=True)
                 if has_unsaved:
                     pairs = zip(book[name].iter_rows(), formulas[name].iter_rows(), strict=True)
-                    rows = (map(_saved_value, *pair) for pair in pairs)
+                    rows = (map(_saved_value, *pair, strict=False) for pair in pairs)
                 texts[name] = _as_text(rows)
             return texts
 

@@ -97,7 +97,9 @@ def _day_by_month(
         raise InputError("this table holds one daily series; choose months with season= (--season)")
     values = monthly.read_months(table, months, axes.years, options.missing)[1]
     firsts = (12 * (axes.years[:, None] - 1970) + np.arange(12)).astype("datetime64[M]")
-    days = firsts.astype("datetime64[D]") + (table.cells[day].to_numpy()[:, None] - 1)
+    days = firsts.astype("datetime64[D]") + (table.cells[day].to_numpy()[:, None] - 1).astype(
+        "timedelta64[D]"
+    )
     real = days.astype(firsts.dtype) == firsts
     if stray := int(np.count_nonzero(~real & ~np.isnan(values))):
         table.notes.append(f"left out {counted(stray, 'value')} on days such as 30 February")

@@ -119,7 +119,10 @@ def regional_fits(
         )
         log_factors = [
             log_sum_exp(
-                tabled_log_factor(table, jnp.where(chances > NEGLIGIBLE, squared, 0)) + chances, 1
+                jnp.add(
+                    tabled_log_factor(table, jnp.where(chances > NEGLIGIBLE, squared, 0)), chances
+                ),
+                1,
             )
             for squared, chances, table in zip((of_steps, of_ramps), *changes[1:], strict=True)
         ]

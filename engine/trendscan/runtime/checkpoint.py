@@ -52,7 +52,7 @@ class Checkpoint:
         try:
             with (self.folder / f"{name}.npz").open("rb") as file, np.load(file) as archive:
                 return dict(archive)
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
+        except OSError, EOFError, ValueError, zipfile.BadZipFile:
             return None
 
     def save(self, name: str, arrays: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -44,10 +44,7 @@ class Along:
         return [position if self.cuts(leaf, position) else None for leaf in leaves]
 
 
-Tree = TypeVar("Tree")
-
-
-class Cut(Generic[Tree]):
+class Cut[Tree]:
     """The type of a spec's field that is given as an `Along`, and read as a tile's part of it."""
 
     if TYPE_CHECKING:

@@ -6,12 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from trendscan.runtime.options import MAX_THREADS, cores
 from trendscan.runtime.tuning import BLOCKS_IN_FLIGHT
-
-Result = TypeVar("Result")
 
 # Threads start only when none is idle, and each caller limits its own. So work that waits for
 # nested work never fills the pool.
@@ -19,7 +17,7 @@ _pool = ThreadPoolExecutor(2 * MAX_THREADS, "trendscan")
 _thread = threading.local()  # `siblings` at work beside it, and whether they were `abandoned`
 
 
-def in_threads(
+def in_threads[Result](
     work: Callable[[Any], Result], items: range | list, workers: int
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, with up to `workers` in flight."""
@@ -32,7 +30,7 @@ def in_threads(
     yield from in_order((_pool.submit(work, item) for item in items[done:]), workers)
 
 
-def concurrently(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def concurrently[Result](calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """Make calls that each run jobs, overlapping their compilation and their work on the host."""
     calls = iter(calls)
     first = list(itertools.islice(calls, 2))
@@ -78,7 +76,7 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
+def in_order[Result](futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
     """Submit only a little ahead: memory stays flat, and Ctrl-C leaves little to finish."""
     futures = iter(futures)
     pending = deque(itertools.islice(futures, ahead))

@@ -28,7 +28,7 @@ def per_series(argument: str, given: Any, axis: Axis) -> np.ndarray:
     dims = tuple(map(str, given.dims)) if labelled else axis.dims
     try:
         values = np.asarray(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"{argument} holds {brief(np.ravel(given)[0])}; give numbers. For groups of stations, "
             "pool each in turn, or give 1 for those in a group and 0 for the rest."

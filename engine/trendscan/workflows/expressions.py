@@ -67,7 +67,7 @@ def evaluate(
         )
     except InputError as error:
         raise InputError(f"{argument} {text[:80]!r}: {error}") from None
-    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
+    except SyntaxError, ValueError, RecursionError, MemoryError, OverflowError:
         raise InputError(
             f"{argument} {text[:80]!r} cannot be read; write numbers such as 0.1,0.2, "
             "or a call such as Normal(0.5, sd=linspace(0.01, 0.1, 10))."
