@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import tempfile
@@ -8,9 +9,7 @@ import pytest
 from hypothesis import settings
 from jaxtyping import _import_hook, install_import_hook
 
-# Compilation is two thirds of the suite's time. Set XLA_FLAGS, even to nothing, to test the fully
-# optimised programs, as `pytest bench` does.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+gc.set_threshold(100_000)  # as the command line does, since tracing makes many objects
 
 os.environ["TRENDSCAN_CACHE"] = ""
 
@@ -32,6 +31,15 @@ install_import_hook([f"trendscan.{name}" for name in CHECKED], "beartype.beartyp
 # Seeded and quick: most of a test's time is compilation, which deadlines would count.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Compiling is most of the time, unless the long simulations run too.
+
+    Set XLA_FLAGS, even to nothing, to test the fully optimised programs, as `pytest bench` does.
+    """
+    level = 0 if config.option.markexpr in ("not slow", "slow and not long") else 1
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level={level}")
 
 
 @pytest.fixture(scope="session")

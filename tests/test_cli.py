@@ -119,7 +119,10 @@ def test_json_is_all_that_reaches_standard_output(cli):
     [
         # Cobb (1978) again.
         (["track", "nile", "--transition", "ChangePoint"], "greatest at time 1899"),
-        (["track", "--likelihood", "GaussianErrors(errors=limits(3, 4))"], "smoothed mean goes"),
+        (
+            ["track", "--likelihood", "GaussianErrors(errors=limits(3, 4))", "--from", "2000"],
+            "smoothed mean goes",
+        ),
         # Weatherhead et al. (1998) give 20 years for this trend and noise.
         (["power", "--detector", "KnownNoise", "--n", "10:30", "--stopping"], "takes 20 years"),
         (
@@ -152,6 +155,7 @@ def test_run_lists_the_bundled_scenarios(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_bench_saves_runs_and_compares_them(cli):
     assert "float32" in cli("bench", "--quick", "--workload", "mann_kendall", "-o", "old.json")
     run = ts.open_result("old.json")

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 TOKEN = r"-?\d+\.?\d*(?:e[-+]?\d+)?|\w+"
 NEEDS_MORE = ("--scheduler", "--device", "trendscan bench")  # a cluster, a GPU or minutes
-QUICK_SHELL_PAGES = ("cli.md", "methods.md", "segments.md")
+QUICK_SHELL_PAGES = ("methods.md", "segments.md")
 
 
 def examples(page, language="python"):

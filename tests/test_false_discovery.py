@@ -29,6 +29,7 @@ def test_what_a_series_is_worth(shared):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_shared_weather_is_seldom_taken_for_many_true_trends():
     y = networks(200, 0.6)
     changing = ts.compare(y, outliers="keep").log_bayes_factor.values[..., 1:]

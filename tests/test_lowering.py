@@ -82,7 +82,7 @@ def declared_kernels():
     }
 
 
-@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("precision", ["float64", pytest.param("float32", marks=pytest.mark.long)])
 def test_kernels_lower_for_cuda(precision, monkeypatch):
     lowered, run = {}, Program.__call__
 

@@ -19,7 +19,7 @@ from trendscan.runtime.tuning import (
 
 Arrays = dict[str, np.ndarray]
 Window = dict[str, slice]
-Positions = np.ndarray | slice
+type Positions = np.ndarray | slice
 
 
 class Along:
