@@ -247,7 +247,7 @@ class _Checked:
             found |= {f"{test}_{name}": answers[test][name] for name in BORROWED[test]}
         factors = {name: self._factors(answers[name]) for name in self.checks}
         across = np.insert(
-            factors.pop("scaled"), SCALES.tolist().index(DEFAULT_SCALE), factor[:, 0], 1
+            factors.pop("scaled"), list(SCALES).index(DEFAULT_SCALE), factor[:, 0], 1
         )
         factors["kept"] = factor.copy()
         if changed.any():

@@ -76,7 +76,7 @@ def _answers(
         ndtri(0.5 + level / 2) * trend[known] / np.maximum(reach, 1e-6 * abs(trend[known]) + 1e-300)
     )
     return _regional(sample.times, values, weights, noise, level, runtime) | {
-        "false_discovery_share": false_discovery_share(factors[known], shared.worth(len(scores))),
+        "false_discovery_share": false_discovery_share(factors[known], shared.worth(known.sum())),
         "field_p_value": shared.field_p_value(np.average(scores**2, weights=sample.weights[known])),
     }
 

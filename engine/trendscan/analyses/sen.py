@@ -44,11 +44,11 @@ def sen_slopes(
 
     def some(start: int) -> np.ndarray:
         rows = slice(start, start + step)
-        slopes = np.asarray(pair_changes(values[rows]))
+        slopes = pair_changes(values[rows])
         slopes /= pair_changes(time[rows]) if spans is None else spans
         if counts[rows].min() < length:
             slopes[np.isnan(slopes)] = np.inf
-        return _selected(slopes, ranks[rows])
+        return _selected(np.asarray(slopes), ranks[rows])
 
     return np.concatenate([*in_threads(some, range(0, len(values), step), workers)])
 

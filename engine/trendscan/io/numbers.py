@@ -136,7 +136,7 @@ def mask_sentinels(
                 notes.append(f"kept {sentinel:g} as a real value; missing= (--missing) drops it")
     masked = np.isin(values, marks)
     for mark, count in zip(*np.unique(values[masked], return_counts=True), strict=True):
-        notes.append(f"{mark:g} read as missing in {counted(int(count), 'cell')}")
+        notes.append(f"{mark:g} read as missing in {counted(count, 'cell')}")
     return np.where(masked, np.nan, values)
 
 

@@ -164,7 +164,7 @@ def thinned(
     After its `COMPONENTS` come `FEW_COMPONENTS` for each of the models that are wanted `alone`.
     """
     log_totals, nodes = log_sum_exp(terms, 1), hypotheses.nodes
-    real = jnp.sum(nodes.log_weight > NEGLIGIBLE / 2)
+    real = (nodes.log_weight > NEGLIGIBLE / 2).sum()
     picks = [_thin(hypotheses.with_odds(terms), COMPONENTS, real)]
     for number in alone:
         model, *rest = _thin(terms[number, None], FEW_COMPONENTS, real)

@@ -119,10 +119,7 @@ def regional_fits(
         )
         log_factors = [
             log_sum_exp(
-                jnp.add(
-                    tabled_log_factor(table, jnp.where(chances > NEGLIGIBLE, squared, 0)), chances
-                ),
-                1,
+                tabled_log_factor(table, jnp.where(chances > NEGLIGIBLE, squared, 0)) + chances, 1
             )
             for squared, chances, table in zip((of_steps, of_ramps), *changes[1:], strict=True)
         ]

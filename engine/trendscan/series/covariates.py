@@ -84,8 +84,7 @@ def _matched(own: TimeAxis, values: np.ndarray, time: np.ndarray) -> np.ndarray:
     theirs, reach = own.values, own.step / 2
     for periods in (1, 12) if own.is_calendar else ():
         if abs(periods * own.step - 1) < 0.1:
-            theirs, time = (np.floor(periods * t + 1e-6) for t in (theirs, time))
-            reach = 0.0
+            theirs, time, reach = (np.floor(periods * t + 1e-6) for t in (theirs, time, 0.0))
             break
     after = np.searchsorted(theirs, time).clip(max=len(theirs) - 1)
     before = np.maximum(after - 1, 0)

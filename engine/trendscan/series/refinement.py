@@ -107,8 +107,4 @@ def _log_errors(terms: np.ndarray) -> np.ndarray:
         hidden += 0.15 * rise + 0.3 * bend
     roughness = np.stack(found, -1) + 1e-9
     lesser = np.log(roughness / roughness.max(-1, keepdims=True))
-    return (
-        6 * np.log(np.minimum(roughness, 1))
-        + lesser
-        + np.expand_dims(np.maximum(hidden - 2, 0), -1)
-    )
+    return 6 * np.log(np.minimum(roughness, 1)) + lesser + np.maximum(hidden - 2, 0)[..., None]

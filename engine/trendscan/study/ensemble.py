@@ -54,7 +54,7 @@ def mean_of_members(batch: Batch, dim: str) -> Batch:
     others = Axis(tuple(name for name in axis.dims if name != dim), mean.shape[:-1], coords)
     found = batch.with_values(mean, others)
     if batch.errors.ndim > 1:
-        found.errors = np.asarray(np.sqrt((batch.errors**2).mean(position)))
+        found.errors = np.sqrt((batch.errors**2).mean(position))
     return found
 
 

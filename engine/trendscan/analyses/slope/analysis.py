@@ -265,7 +265,7 @@ class Slope(Analysis):
                 min(centre, 0) - 8 * error, max(centre, 0) + 8 * error, LIKELIHOOD_EDGES
             )
             far = centre + 4 * error * np.sinh(np.linspace(-10, 10, LIKELIHOOD_EDGES))
-            edges = np.sort(np.r_[near, far, self.prior_knots, 0])
+            edges = np.sort(np.concatenate([near, far, self.prior_knots, [0]]))
             yield np.flatnonzero(which == key), Cells((edges[1:] + edges[:-1]) / 2, edges)
 
     def log_prior(self, cells: Cells) -> np.ndarray:

@@ -72,7 +72,7 @@ class Passes:
         waits = np.diff(time) * 1.0 if len(time) > 1 else np.ones(1)
         self.longest_wait = waits.max()
         even = np.ptp(waits) <= 1e-9 * waits[0]
-        elapsed = np.asarray(waits.mean()) if even else pad(np.append(waits[0], waits), self.length)
+        elapsed = waits.mean() if even else pad(np.append(waits[0], waits), self.length)
         self.model = Model(likelihood, pad(time * 1.0, self.length), elapsed, origin * 1.0, None)
 
     def _inputs(
