@@ -12,6 +12,11 @@ import pytest  # noqa: E402
 _best = {}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    config.option.dist = "no"  # under the tests' setting, pytest-benchmark would time nothing
+
+
 @pytest.fixture
 def timed(benchmark, request):
     """Time `work` warm, after one untimed call, and return its answer."""
