@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import signal, special
 
 import dense
 import trendscan as ts
+from trendscan.analyses.segments import integral
 
 TIME = np.delete(np.arange(2000, 2016), [4, 11])
 VALUES = np.random.default_rng(1).normal(size=14) + 4 * (TIME > 2007) + 0.5 * (TIME - 2000) % 3
@@ -109,3 +110,17 @@ def test_units_origins_and_the_batch_change_nothing():
 def test_refusals(settings, message):
     with pytest.raises(ts.InputError, match=message):
         ts.segments(VALUES, **settings)
+
+
+@pytest.mark.slow
+def test_the_quick_integral_finds_a_second_peak(monkeypatch):
+    """Against the fine rule of short records, which equals the enumeration above."""
+    rng, time = np.random.default_rng(2), np.arange(45)
+    noise = signal.lfilter([0.44], [1, -0.9], rng.normal(size=(40, 45)))
+    y = noise + rng.uniform(0, 3, (40, 1)) * (time // 5 % 2)
+    quick = ts.segments(y, outliers="keep")
+    monkeypatch.setattr(integral, "SHORT", 46)
+    fine = ts.segments(y, outliers="keep")
+    assert {0, 8} <= set(fine.changes.values)
+    assert_allclose(quick.changes_posterior, fine.changes_posterior, atol=0.01)
+    assert_allclose(quick.rho, fine.rho, atol=0.02)

@@ -4,6 +4,7 @@ The incomplete beta function is its continued fraction (DLMF 8.17.22) with a set
 terms, which vectorises where `jax.scipy.special.betainc` does not.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
+EXP_TERMS = 12
 GPU_UNROLL = 8
 FOR_GPU = ContextVar("FOR_GPU", default=False)  # whether the kernel being traced will run on one
 
@@ -39,6 +41,34 @@ def stored(values: Any) -> Any:
     library that interprets it several times more slowly.
     """
     return jax.lax.optimization_barrier(values)
+
+
+def quick_exp(x: Array) -> Array:
+    """`exp` for a hot loop, to 1e-14. On a CPU, XLA's own takes twice as long in float64."""
+    return jnp.exp(x) if FOR_GPU.get() or x.dtype != jnp.float64 else _series_exp(x)
+
+
+@jax.jit  # so that it is traced once for each shape
+def _series_exp(x: Array) -> Array:
+    """A power of two, written straight into a float's exponent, times a short Taylor series."""
+    x = x.clip(-709.2, 709.8)  # the powers there are 0 and infinity
+    twos = jnp.floor(x * math.log2(math.e) + 0.5)
+    rest, terms = x - twos * math.log(2), [1 / math.factorial(n) for n in range(EXP_TERMS)]
+    bits = (twos + (2.0**52 + 1023)).view(jnp.int64) << 52
+    return polynomial(terms, rest) * bits.view(jnp.float64)
+
+
+def polynomial(coefficients: list, x: Array) -> Array:
+    """From the constant term up. Summing in pairs (Estrin) lets the terms overlap in time."""
+    while len(coefficients) > 1:
+        pairs = itertools.batched(coefficients, 2, strict=False)
+        coefficients, x = [a + x * b[0] if b else a for a, *b in pairs], x * x
+    return coefficients[0]
+
+
+def inverse_root(x: Array) -> Array:
+    """On a CPU, XLA's `rsqrt` takes four times as long in float64."""
+    return jnp.sqrt(x) / x
 
 
 def log_sum_exp(

@@ -8,7 +8,8 @@ there to its end, are Normal(0, g variance). So with F[e] the evidence of the fi
 where L(s, e), the evidence of one segment, comes from running sums. Each term's share is the chance
 that a segment which ends at e starts at s, so a backward pass hands the posterior down.
 
-Arrays end in `lane`, which is one record at one rho. `precision` is that of the noise.
+A lane is one record at one rho. `precision` is that of the noise. Arrays end in a segment's start,
+which gives the loops their longest runs.
 """
 
 import itertools
@@ -25,15 +26,16 @@ from trendscan.marginal.noise import NEGLIGIBLE, Nodes, Noise
 from trendscan.marginal.record import Record, lags_of, over_series
 from trendscan.marginal.regression import Regression
 from trendscan.spec import Numbers
-from trendscan.special import log_sum_exp, running_sum, stored
+from trendscan.special import inverse_root, log_sum_exp, quick_exp, running_sum, stored
 
 OWN_DOF = 2  # of the prior on a segment's own variance
 FIRST, SECOND = [0, 0, 1, 0, 1, 2], [0, 1, 1, 2, 2, 2]  # of 1, time and the values, in each product
 STAGES = 3  # in which the recursion looks further back, so that early steps cost less
+KEPT_LENGTH = 320  # up to which the backward pass reads the terms, rather than work them out again
 
 
 class Lanes(NamedTuple):
-    """Each field starts with `lane`. Values are padded by repeating the last.
+    """One lane, or many along a first axis. Values are padded by repeating the last.
 
     Attributes:
         noise: AR(1), with one node in each lane.
@@ -72,19 +74,20 @@ def fitted_segment(
 ) -> Segment:
     """From the products that `fit_line` takes, in its order, and the segment's end times."""
     ones, time, time_time, values, time_values, energy = products
-    middle, half, tight = (last + first) / 2, (last - first) / 2, 1 / g
+    middle, half = (last + first) / 2, (last - first) / 2
+    tight, tight_root = stored((1 / g, g**-0.5))
     on_level = time - middle * ones
-    level_root = jax.lax.rsqrt(ones + tight)
+    level_root = stored(inverse_root(ones + tight))
     level, lean = values * level_root**2, on_level * level_root**2
     slope_precision = time_time - middle * (time + on_level) + tight * half**2 - lean * on_level
-    slope_root = jax.lax.rsqrt(slope_precision)
+    slope_root = stored(inverse_root(slope_precision))
     gain = (time_values - middle * values - lean * values) * slope_root
-    rss, factor = energy - level * values, jnp.sqrt(tight) * level_root
+    rss, factor = energy - level * values, tight_root * level_root
     return Segment(
         level_rss=rss,
         line_rss=rss - (line_share > 0) * gain**2,
         level_factor=(1 - line_share) * factor,
-        line_factor=line_share * jnp.sqrt(tight) * factor * half * slope_root,
+        line_factor=line_share * tight_root * factor * half * slope_root,
         level=level,
         level_precision=ones + tight,
         slope=gain * slope_root,
@@ -101,55 +104,51 @@ def _log_own_fit(rss: Array, length: Numbers, precision: Array) -> Array:
 
 
 class Sums:
-    """[time, lane]: the products of 1, time and the values over a segment are `ends` - `starts`."""
+    """One lane. The products of 1, time and the values over a segment are `ends` - `starts`."""
 
-    def __init__(self, lanes: Lanes, precision: Float[Array, "precision lane"], own: bool) -> None:
-        def one(time: Array, values: Array, step: Array, noise: Noise) -> tuple[Array, ...]:
-            whitening = jax.tree.map(jnp.atleast_1d, noise).whitening(lags_of(time, step))
-            given = jnp.stack([jnp.ones_like(time), time, values], 1)
-            white = whitening.whiten(given[..., None])[..., 0]
-            sums = running_sum(jnp.c_[white[:, FIRST] * white[:, SECOND], whitening.log_variances])
-            return sums[:, :-1], sums[:, :-1] - given[:, FIRST] * given[:, SECOND], sums[:, -1]
-
-        each: Any = lanes.time, lanes.values, lanes.step, lanes.noise
-        ends, starts, self.log_dets = jax.vmap(one, out_axes=-1)(*each)
-        self.ends, self.starts = (stored(list(a.swapaxes(0, 1))) for a in (ends, starts))
-        self.lanes, self.time = lanes, stored(jnp.asarray(lanes.time).T)
-        self.precision, self.own = precision, own
+    def __init__(self, lane: Lanes, precision: Float[Array, " precision"], own: bool) -> None:
+        whitening = jax.tree.map(jnp.atleast_1d, lane.noise).whitening(
+            lags_of(lane.time, lane.step)
+        )
+        given = jnp.stack([jnp.ones_like(lane.time), lane.time, lane.values], 1)
+        white = whitening.whiten(given[..., None])[..., 0]
+        sums = running_sum(jnp.c_[white[:, FIRST] * white[:, SECOND], whitening.log_variances])
+        self.ends, self.log_dets = sums[:, :-1], sums[:, -1]
+        self.starts = stored(list((self.ends - given[:, FIRST] * given[:, SECOND]).T))
+        self.lane, self.time = lane, jnp.asarray(lane.time)
+        self.precision, self.own = precision[:, None], own
 
     def segment(self, starts: Any, last: Any) -> Segment:
         """From each of `starts` to `last`, inclusive."""
-        products = [b[last] - a[starts] for a, b in zip(self.starts, self.ends, strict=True)]
+        products = [b - a[starts] for a, b in zip(self.starts, self.ends[last].T, strict=True)]
         ends = self.time[starts], self.time[last]
-        return fitted_segment(products, *ends, self.lanes.g, self.lanes.line_share)
+        return fitted_segment(products, *ends, self.lane.g, self.lane.line_share)
 
     def log_fit(self, rss: Array, length: Array) -> Array:
-        """[start, precision, lane]. A common precision's own power is left for the end."""
-        if self.own:
-            return _log_own_fit(rss[:, None], length[:, None, None], self.precision)
-        return -rss[:, None] * (self.precision / 2)
+        """[precision, start]. A common precision's own power is left for the end."""
+        return _log_own_fit(rss, length, self.precision) if self.own else self.precision / -2 * rss
 
     def log_shapes(self, segment: Segment, length: Array) -> tuple[Array, Array]:
         """ln L as a level and as a line, at the first precision, less the log determinant."""
         each = zip(segment[:2], segment[2:4], strict=True)
-        level, line = (self.log_fit(rss, length)[:, 0] + jnp.log(factor) for rss, factor in each)
+        level, line = (self.log_fit(rss, length)[0] + jnp.log(factor) for rss, factor in each)
         return level, line
 
     def terms(
         self, carried: Array, last: Array, shift: Array | None = None
     ) -> tuple[Array, Array, Array, Segment]:
         """The recursion's terms for each start, as a level and as a line, over exp(`shift`)."""
-        length = (last + 1 - jnp.arange(len(carried))).astype(carried.dtype)
-        allowed = (length[:, None] >= self.lanes.min_segment) & (last < self.lanes.count)
-        segment = self.segment(slice(len(carried)), last)
+        length = (last + 1 - jnp.arange(carried.shape[1])).astype(carried.dtype)
+        allowed = (length >= self.lane.min_segment) & (last < self.lane.count)
+        segment = self.segment(slice(len(length)), last)
         kept = [stored(jnp.where(allowed, a, 0)) for a in segment[:4]]
         segment = Segment._make([*kept, *segment[4:]])
-        carried = jnp.where(allowed[:, None], carried, 2 * NEGLIGIBLE)
+        carried = jnp.where(allowed, carried, 2 * NEGLIGIBLE)
         level, line = (carried + self.log_fit(rss, length) for rss in segment[:2])
         if shift is None:
-            shift = (line := stored(line)).max(0)
+            shift = (line := stored(line)).max(1)
         level, line = (
-            factor[:, None] * jnp.exp(exponent - shift)
+            factor * quick_exp(exponent - shift[:, None])
             for factor, exponent in zip(segment[2:4], (level, line), strict=True)
         )
         return level, line, shift, segment
@@ -161,7 +160,7 @@ class Sums:
 
 
 class Forward(NamedTuple):
-    """For 0 to all of the values.
+    """As [precision, 0 to all of the values].
 
     Attributes:
         carried: ln F with the odds of a change, and that part of the next segment's log
@@ -175,43 +174,48 @@ class Forward(NamedTuple):
     means: tuple[Array, ...]
 
 
-def _forward(sums: Sums, with_means: bool) -> tuple[Forward, Array]:
-    """And ln F of the whole record."""
-    length, lanes = len(sums.time), sums.lanes
-    zeros = jnp.zeros((length + 1, *sums.precision.shape))
+def _forward(sums: Sums, with_means: bool) -> tuple[Forward, Array, list]:
+    """And ln F of the whole record; and each stage's terms with their totals, if they are few."""
+    length, lane = len(sums.time), sums.lane
+    zeros = jnp.zeros((len(sums.precision), length + 1))
+    opening = lane.log_odds + jnp.diff(sums.log_dets, append=sums.log_dets[-1]) / 2
 
-    def extend(size: int, so_far: Forward, last: Array) -> tuple[Forward, None]:
-        level, line, shift, segment = sums.terms(so_far.carried[:size], last)
+    def extend(size: int, so_far: Forward, last: Array) -> tuple[Forward, tuple | None]:
+        level, line, shift, segment = sums.terms(so_far.carried[:, :size], last)
+        line = stored(line) if with_means else line
         terms, means = stored(level + line), []
-        total = jnp.maximum(terms.sum(0), 1e-300)
+        total = jnp.maximum(terms.sum(1), 1e-300)
         if with_means:
-            segments, rss = (a[:size] for a in so_far.means)
-            gain = (segment.level_rss - segment.line_rss)[:, None]
-            weighed = (
-                terms * (segments + 1),
-                terms * (rss + segment.level_rss[:, None]) - line * gain,
-            )
-            means = [stored(one).sum(0) / total for one in weighed]
+            segments, rss = (a[:, :size] for a in so_far.means)
+            gain = segment.level_rss - segment.line_rss
+            weighed = terms * (segments + 1), terms * (rss + segment.level_rss) - line * gain
+            means = [stored(one).sum(1) / total for one in weighed]
         log_sum = jnp.maximum(shift + jnp.log(total), NEGLIGIBLE)
-        log_det = sums.log_dets[last] - sums.log_dets[jnp.minimum(last + 1, length - 1)]
-        found = Forward(log_sum + lanes.log_odds - log_det / 2, log_sum, tuple(means))
-        return jax.tree.map(lambda a, new: a.at[last + 1].set(new), so_far, found), None
+        found = Forward(log_sum + opening[last], log_sum, tuple(means))
+        kept = (terms, total) if length <= KEPT_LENGTH else None
+        return jax.tree.map(partial(_with_column, last + 1), so_far, found), kept
 
-    found, size = Forward(zeros.at[1:].set(NEGLIGIBLE), zeros, (zeros, zeros) * with_means), 0
+    found, size = Forward(zeros.at[:, 1:].set(NEGLIGIBLE), zeros, (zeros, zeros) * with_means), 0
+    stages = []
     for lasts in sums.stages():
-        found, _ = jax.lax.scan(partial(extend, size := size + len(lasts)), found, lasts)
-    return found, _at_end(lanes, found.log_sum) - sums.log_dets[-1] / 2
+        found, kept = jax.lax.scan(partial(extend, size := size + len(lasts)), found, lasts)
+        stages.append((lasts, kept))
+    return found, found.log_sum[:, lane.count] - sums.log_dets[-1] / 2, stages
 
 
-def _at_end(lanes: Lanes, array: Array) -> Array:
-    return jnp.take_along_axis(array, jnp.asarray(lanes.count)[None, None], 0)[0]
+def _with_column(place: Array, array: Array, column: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(array, column, place, 1)
 
 
 def survey(lanes: Lanes, precision: Float[Array, " lane"], own: bool) -> dict[str, Array]:
     """Kernel: the `log_evidence`, and the mean number of `segments` and total `rss`."""
-    found, log_evidence = _forward(Sums(lanes, precision[None], own), True)
-    segments, rss = (_at_end(lanes, one)[0] for one in found.means)
-    return {"log_evidence": log_evidence[0], "segments": segments, "rss": rss}
+
+    def one(lane: Lanes, precision: Array) -> dict[str, Array]:
+        found, log_evidence, _ = _forward(Sums(lane, precision[None], own), True)
+        segments, rss = (mean[0, lane.count] for mean in found.means)
+        return {"log_evidence": log_evidence[0], "segments": segments, "rss": rss}
+
+    return jax.vmap(one)(lanes, precision)
 
 
 def posterior(
@@ -219,28 +223,35 @@ def posterior(
 ) -> dict[str, Array]:
     """Kernel: the `log_evidence` [lane, precision]; given each, the chance of 0 to `counts` - 1 or
     more `changes`; and over them all, the chance of a `change` at each time."""
-    sums = Sums(lanes, precision.T, own)
-    (forward, log_evidence), size = _forward(sums, False), len(sums.time)
+    return jax.vmap(partial(_posterior, own=own, counts=counts))(lanes, precision)
 
-    def hand_down(carry: tuple[Array, Array], last: Array) -> tuple[tuple, Array]:
-        """`starts` [start, k] is the chance of a segment there with k after it."""
-        starts, here = carry
-        ends = jnp.concatenate([0 * here[:1], here[:-2], here[-2:].sum(0, keepdims=True)])
-        ends = stored(ends.at[0].set(1.0 * (last + 1 == lanes.count)))
-        level, line, *_ = sums.terms(
-            forward.carried[: len(starts)], last, forward.log_sum[last + 1]
+
+def _posterior(lane: Lanes, precision: Array, own: bool, counts: int) -> dict[str, Array]:
+    sums = Sums(lane, precision, own)
+    (forward, log_evidence, stages), size = _forward(sums, False), len(sums.time)
+
+    def hand_down(carry: tuple[Array, Array], now: tuple) -> tuple[tuple, Array]:
+        """`starts` [precision, k, start] is the chance of a segment there with k after it."""
+        (starts, here), (last, kept) = carry, now
+        if kept is None:
+            earlier, log_sum = forward.carried[:, : starts.shape[2]], forward.log_sum[:, last + 1]
+            level, line, *_ = sums.terms(earlier, last, log_sum)
+            kept = stored(level + line), jnp.ones_like(precision)
+        is_end = jnp.full_like(precision, last + 1 == lane.count)
+        ends = jnp.c_[is_end, here[:, :-2], here[:, -2] + here[:, -1]] / kept[1][:, None]
+        starts += stored(kept[0])[:, None] * stored(ends)[..., None]
+        return (starts, starts[..., last]), starts[..., last]
+
+    starts, change = jnp.zeros((len(precision), counts, size)), list[Array]()
+    here = starts[..., 0]
+    for stage in reversed(stages):
+        (starts, here), some = jax.lax.scan(
+            hand_down, (starts[..., :size], here), stage, reverse=True
         )
-        starts += stored(level + line)[:, None] * ends
-        return (starts, starts[last]), starts[last].sum(0)
-
-    starts, change = jnp.zeros((size, counts, *precision.T.shape)), list[Array]()
-    here = starts[0]
-    for lasts in reversed(sums.stages()):
-        (starts, here), some = jax.lax.scan(hand_down, (starts[:size], here), lasts, reverse=True)
-        size, change = size - len(lasts), [some, *change]
-    log_evidence += 0 if own else lanes.count / 2 * jnp.log(precision.T)
-    shares = jnp.concatenate(change).at[0].set(0) * jax.nn.softmax(log_evidence, 0)
-    return {"log_evidence": log_evidence.T, "changes": here.T, "change": shares.sum(1).T}
+        size, change = size - len(some), [some.sum(2), *change]
+    log_evidence += 0 if own else lane.count / 2 * jnp.log(precision)
+    shares = jnp.concatenate(change).at[0].set(0) @ jax.nn.softmax(log_evidence)
+    return {"log_evidence": log_evidence, "changes": here, "change": shares}
 
 
 def unbroken(
@@ -251,10 +262,10 @@ def unbroken(
     line_share: Array,
     own: bool,
 ) -> dict[str, Array]:
-    """Kernel: the `log_evidence` of a single segment, in any noise."""
+    """Kernel: a single segment's `log_evidence` and mean `precision`, at each node of any noise."""
 
-    def one(record: Record, nodes: Nodes, roughness: Array, level_variance: Array) -> Array:
-        def at(some: Nodes) -> Array:
+    def one(record: Record, nodes: Nodes, roughness: Array, level_variance: Array) -> Any:
+        def at(some: Nodes) -> dict[str, Array]:
             regression = Regression(record, some.noise)
             ones, time, time_time, values, time_values, energy = regression.line_products
             tilt = regression.tilt  # which the products have had taken out
@@ -268,12 +279,13 @@ def unbroken(
             rss = jnp.stack(segment[:2])
             common = jax.lax.lgamma(count / 2) - count / 2 * jnp.log(rss / 2)
             fit = _log_own_fit(rss, count, precision) if own else common
-            return (
-                log_sum_exp(fit, 0, jnp.stack(segment[2:4]))
-                - regression.log_det / 2
-                + some.log_weight
-            )
+            log_fit = log_sum_exp(fit, 0, factors := jnp.stack(segment[2:4]))
+            mean = (factors * jnp.exp(fit - log_fit) * count / rss).sum(0)
+            return {
+                "log_evidence": log_fit - regression.log_det / 2 + some.log_weight,
+                "precision": precision if own else mean,
+            }
 
-        return log_sum_exp(in_turns(at, nodes))
+        return in_turns(at, nodes)
 
-    return {"log_evidence": over_series(one, record, nodes, roughness, level_variance)}
+    return over_series(one, record, nodes, roughness, level_variance)

@@ -12,9 +12,10 @@ import jax
 import numpy as np
 
 from trendscan.marginal import segments
-from trendscan.marginal.noise import JITTERED, unit_nodes
+from trendscan.marginal.noise import JITTERED, Nodes, unit_nodes
 from trendscan.marginal.segments import Lanes
-from trendscan.models.noise.ar1 import AR1
+from trendscan.models.noise.ar1 import AR1, decay_of
+from trendscan.models.noise.arma import ARMA
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import Runtime
@@ -26,8 +27,27 @@ LEVEL_SPREAD = 2.0  # the prior sd of a segment's level, in multiples of the rec
 UNBROKEN_ODDS = 10  # by which the prior favours a record without any change
 KEPT_SHARE, KEPT_MEAN = 0.9, 0.623  # of squared Normal changes, and their mean then
 SHORT = 32  # values, up to which the integral is good to 1e-4; beyond, to about 0.003
+MODEST = 71  # values, up to which a few more changes can make a second peak in the variance
 FIRST_RHOS = 8
 FEWEST_COUNTS = 14  # of changes that are told apart; so many that one program serves most records
+
+
+class Reach(NamedTuple):
+    """How far the integral looks.
+
+    Attributes:
+        size: Of a window of precisions, which lie `spacing` posterior sds apart.
+        of_rhos: The log mass below the peak at which a rho is left out.
+        of_windows: The same, for a window beyond the last.
+    """
+
+    size: int
+    spacing: float
+    of_rhos: float
+    of_windows: float
+
+
+FINE, WIDE, NARROW = Reach(32, 0.8, 40, 18), Reach(12, 1.6, 9, 6), Reach(6, 1.6, 6, 4.5)
 
 
 class Prior(NamedTuple):
@@ -82,6 +102,7 @@ class Integral:
             np.broadcast_to(a, (size, *a.shape[1:]))[rows] for a in records.record[:4]
         )
         self.short, self.length = self.counts[0] <= SHORT, time.shape[1]
+        self.reach = FINE if self.short else WIDE if self.counts[0] <= MODEST else NARROW
         if prior.rho is None:
             self.rhos, self.log_weights = _rho_rule(int(rho_counts(self.counts[:1])[0]))
         else:
@@ -157,36 +178,22 @@ class Integral:
                 best = np.log(counts / np.maximum(found["rss"], 1e-12))
                 moved[wanted] = np.abs(best - log_precision) * np.sqrt(counts / 2)
                 log_mass[wanted] += counts / 2 * (best - 1 + np.exp(log_precision - best))
+                log_mass[wanted] += np.log(4 * np.pi / counts) / 2
                 self.log_precision[wanted] = best
             # A peak may hide between rhos that lie `stride` apart, each 1.6 sd from the next.
-            near = log_mass > log_mass.max(1, keepdims=True) - self._negligible - stride**2 / 2
+            near = log_mass > log_mass.max(1, keepdims=True) - self.reach.of_rhos - stride**2 / 2
             wanted, stride = near & (moved > 8), max(stride // 2, 1)
-            beside = np.pad(near, ((0, 0), (stride, stride)))
-            wanted |= (beside[:, : -2 * stride] | beside[:, 2 * stride :]) & ~done
+            wanted |= _beside(near, stride) & ~done
         return log_mass, changes
-
-    @property
-    def _negligible(self) -> float:
-        return 40 if self.short else 6
 
     def posterior(self, most_changes: int) -> Arrays:
         """The chance of a `change` at each time; the `joint` chance [series, rho, changes]; and
         the noise's mean `precision` given both."""
-        log_mass, changes = self.surveyed()
-        relevant = log_mass > log_mass.max(1, keepdims=True) - self._negligible
-        mean = np.where(relevant, changes, 0).max(1)
-        needed = np.maximum((mean + 3 * np.sqrt(mean) + 4) / FEWEST_COUNTS, 1)
-        counts = np.minimum(FEWEST_COUNTS << np.ceil(np.log2(needed)).astype(int), 256)
-        counts = np.full_like(counts, SHORT // 2) if self.short else counts
-        parts = [
-            self._windows(relevant & (counts == count)[:, None], int(count), most_changes)
-            for count in np.unique(counts)
-        ]
-        found = {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
-        series, rho, total = found["series"], found["rho"], np.full(len(mean), -np.inf)
+        found = self._where_it_matters(most_changes)
+        series, rho, total = found["series"], found["rho"], np.full(len(self.g), -np.inf)
         np.logaddexp.at(total, series, found["log_mass"])
         share = np.exp(found["log_mass"] - total[series])[:, None]
-        change = np.zeros((len(mean), self.length))
+        change = np.zeros((len(total), self.length))
         joint, precision = np.zeros((2, *self.g.shape, most_changes + 1))
         np.add.at(change, series, share * found["change"])
         np.add.at(joint, (series, rho), share * found["changes"])
@@ -196,33 +203,68 @@ class Integral:
             log_none, log_changed = total + np.log(
                 [joint[..., 0].sum(1), joint[..., 1:].sum((1, 2))]
             )
+        rhos = joint[..., 0] + 1e-290 * joint.any(2)
         if self.prior.rho is None:
-            log_none = self._log_unbroken()
+            log_none, rhos, precision[..., 0] = self._unbroken()
         log_none += math.log(UNBROKEN_ODDS)
         whole = np.logaddexp(log_none, log_changed)
         rescaled = np.exp(np.minimum(total - whole, 700))[:, None]
-        rhos = joint[..., 0] + 1e-290 * joint.any(2)
         joint *= rescaled[..., None]
         joint[..., 0] = np.exp(log_none - whole)[:, None] * rhos / rhos.sum(1, keepdims=True)
         return {"change": rescaled * change, "joint": joint, "precision": precision}
 
-    def _log_unbroken(self) -> np.ndarray:
-        """A record without a change may be in `compare`'s noise, whose slow part mimics changes."""
-        layout = self.layout
+    def _where_it_matters(self, most_changes: int) -> Arrays:
+        """`_windows` at the rhos that the survey picks, and beside any that it underrated.
+
+        It sees one peak in the variance, and a cutting with many changes can make a second.
+        """
+        expected, changes = self.surveyed()
+        below = expected.max(1, keepdims=True) - expected
+        mean = np.where(below < 2 * self.reach.of_rhos, changes, 0).max(1)
+        needed = np.maximum((mean + 3 * np.sqrt(mean) + 4) / FEWEST_COUNTS, 1)
+        counts = np.minimum(FEWEST_COUNTS << np.ceil(np.log2(needed)).astype(int), 256)
+        counts = np.full_like(counts, SHORT // 2) if self.short else counts
+        wanted, log_mass, parts = below < self.reach.of_rhos, np.full(below.shape, -np.inf), []
+        done = wanted
+        while wanted.any():
+            for count in np.unique(counts[wanted.any(1)]):
+                one = self._windows(wanted & (counts == count)[:, None], int(count), most_changes)
+                np.logaddexp.at(log_mass, (one["series"], one["rho"]), one["log_mass"])
+                parts.append(one)
+            least = np.maximum(expected + 1, log_mass.max(1, keepdims=True) - self.reach.of_rhos)
+            wanted = _beside(log_mass > least, 1) & ~done
+            done = done | wanted
+        return _joined(parts)
+
+    def _unbroken(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Without a change: the log evidence, and each rho's weight and mean precision.
+
+        That evidence is in `compare`'s noise, whose slow part mimics changes.
+        """
+        layout, count = self.layout, len(self.rhos)
         if self.short:  # one fine rule for all
             layout = layout._replace(spacing=JITTERED)
-        nodes = layout.in_turns(layout.rule(DEFAULT_NOISE, 64 if self.short else None), self.length)
+        plain = ARMA().replaced(decay=decay_of(self.rhos), white=0 * self.rhos)
+        both = jax.tree.map(
+            lambda first, rest: np.concatenate([first + 0 * rest[..., :1], rest], -1),
+            Nodes(plain, self.log_weights),
+            layout.rule(DEFAULT_NOISE, 64 if self.short else None),
+        )
+        nodes = layout.in_turns(both, self.length)
         each = {"record": self.record, "nodes": jax.tree.map(lambda a: a[:, 0], nodes)}
         each |= {"roughness": self.roughness, "level_variance": self.level_variance}
         inputs: dict[str, Any] = {name: Along("series", one, True) for name, one in each.items()}
         inputs["line_share"] = self.prior.line_share
         axes, footprint = {"series": len(self.counts)}, layout.footprint(nodes, self.length)
         job = Job(segments.unbroken, axes, inputs, {"own": self.prior.own}, footprint)
-        return run(job, self.runtime)["log_evidence"]
+        found = run(job, self.runtime)
+        of_rhos, of_default = np.split(found["log_evidence"], [count], 1)
+        weights = np.exp(of_rhos - of_rhos.max(1, keepdims=True))
+        return np.logaddexp.reduce(of_default, 1), weights, found["precision"][:, :count]
 
     def _windows(self, wanted: np.ndarray, counts: int, most: int) -> Arrays:
         """Even steps of the log precision, in as many windows as it takes to hold the posterior."""
-        size, spacing = (1, 1.0) if self.prior.own else (32, 0.8) if self.short else (8, 1.6)
+        size, spacing = (1, 1.0) if self.prior.own else self.reach[:2]
         series, rho = np.nonzero(wanted)
         window, parts, peak = np.zeros(len(series), int), [], np.full(len(self.counts), -np.inf)
         while len(series):
@@ -242,10 +284,22 @@ class Integral:
                 | {"changes": changes.sum(1), "precision": (changes * precision[..., None]).sum(1)}
             )
             np.maximum.at(peak, series, terms.max(1))
-            open_ends = terms[:, [0, -1]] > peak[series, None] - (18 if self.short else 6)
+            # Where the terms still rise at an end, their slope tells how high they will go.
+            ends, inner = terms[:, [0, -1]], terms[:, [1 % size, -2 % size]]
+            reach = ends + np.maximum((ends - inner) / spacing, 0) ** 2 / 2
+            open_ends = reach > peak[series, None] - self.reach.of_windows
             lane, end = np.nonzero(open_ends & (window[:, None] * [-1, 1] >= 0) & (size > 1))
             series, rho, window = series[lane], rho[lane], window[lane] + 2 * end - 1
-        return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
+        return _joined(parts)
+
+
+def _beside(marked: np.ndarray, distance: int) -> np.ndarray:
+    padded = np.pad(marked, ((0, 0), (distance, distance)))
+    return padded[:, : -2 * distance] | padded[:, 2 * distance :]
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
 
 
 def rho_counts(counts: np.ndarray) -> np.ndarray:
