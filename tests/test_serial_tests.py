@@ -15,7 +15,9 @@ from scipy import signal, stats
 
 import trendscan as ts
 from trendscan import detectors as dt
+from trendscan.analyses.sen import sen_slopes
 from trendscan.marginal.pair_slopes import middle_ranks, ranked_slopes
+from trendscan.runtime.options import Runtime
 from trendscan.runtime.programs import jax_settings
 
 GOLDEN = json.loads((Path(__file__).parent / "golden" / "pymannkendall.json").read_text())
@@ -81,6 +83,26 @@ def test_gls_is_a_fixed_point_of_cochrane_and_orcutt():
         assert_allclose([one.slope, one.standard_error, one.p_value], expected)
 
 
+@pytest.mark.parametrize("length", [3, 43, 130, 400])
+def test_selected_slopes_are_scipys_to_the_last_digit(length):
+    rng = np.random.default_rng(length)
+    time, noise = np.cumsum(rng.integers(1, 4, length)) + 1900.0, rng.normal(size=(12, length))
+    kinds = noise, noise.cumsum(1), (8 * noise).round(), 1.0 * (noise > 1), noise**9, 0 * noise
+    values = np.concatenate([*kinds, noise + 1e9 * time, 1e-200 * noise, 0.1 * time + 0 * noise])
+    for gaps in (False, (rng.random(values.shape) < rng.random((108, 1))) & (time > time[2])):
+        rows = np.where(gaps, np.nan, values)
+        expected = np.array([stats.theilslopes(y[y == y], time[y == y]) for y in rows])
+        margin = stats.norm.ppf(0.975) * np.sqrt([*map(kendall_variance, rows)])
+        found = sen_slopes(time[None], rows, Runtime(device="cpu"), margin)
+        assert_allclose(found, expected[:, [0, 2, 3]], 1e-15)
+
+
+def kendall_variance(row):
+    sizes = np.r_[np.unique(row[row == row], return_counts=True)[1], (row == row).sum()]
+    terms = sizes * (sizes - 1) * (2 * sizes + 5)
+    return (terms[-1] - terms[:-1].sum()) / 18
+
+
 def test_sens_interval_equals_scipys_however_it_is_found(monkeypatch):
     found, names = ts.mann_kendall(GAPPY, "interval", level=0.9), ("", "_lower", "_upper")
     found = np.transpose([found[f"sen_slope{end}"] for end in names])
@@ -91,7 +113,7 @@ def test_sens_interval_equals_scipys_however_it_is_found(monkeypatch):
         ranks = middle_ranks((GAPPY == GAPPY).sum(1))[:, None]
         searched = ranked_slopes(*map(jnp.asarray, (GAPPY, np.arange(31.0)[None], ranks)))
     assert_allclose(searched["slopes"][:, 0], found[:, 0], 1e-12)
-    monkeypatch.setattr("trendscan.runtime.tuning.LISTED_PAIRS", 0)
+    monkeypatch.setattr("trendscan.analyses.sen.LONGEST", 0)
     by_tau = ts.mann_kendall(GAPPY, "interval", level=0.9)
     assert_allclose(np.transpose([by_tau[f"sen_slope{end}"] for end in names]), found, atol=2e-3)
 

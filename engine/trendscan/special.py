@@ -34,6 +34,14 @@ def each(function: Callable[[Any], Any], arguments: Any) -> Any:
     return jax.vmap(function)(arguments) if FOR_GPU.get() else jax.lax.map(function, arguments)
 
 
+def summed(term: Callable[[Array], Array], count: int) -> Array:
+    """The sum of `term(0)` to `term(count - 1)`. A CPU adds each to a total in its cache."""
+    if FOR_GPU.get():
+        terms = jax.vmap(term)(jnp.arange(count))
+        return terms.sum(0, terms.dtype)
+    return jax.lax.fori_loop(0, count, lambda n, total: total + term(n), 0 * term(jnp.array(0)))
+
+
 def stored(values: Any) -> Any:
     """Have XLA compute `values` once, in a loop of their own.
 

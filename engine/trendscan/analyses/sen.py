@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from trendscan.marginal.pair_slopes import middle_ranks, pair_changes, ranked_slopes
+from trendscan.analyses.slope_selection import LONGEST, slopes_at
+from trendscan.marginal.pair_slopes import middle_ranks, ranked_slopes
 from trendscan.runtime import tuning
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Job, pad, padded_length
@@ -26,7 +27,7 @@ def sen_slopes(
         ends = np.round((pairs + np.outer(margin, [-1, 1])) / 2).astype(int) + np.array([0, 1])
         ranks = np.concatenate([ranks, ends.clip(1, pairs)[..., None].repeat(2, 2)], 1)
     length, workers = values.shape[1], runtime.host_workers
-    if (listed := length * (length - 1) // 2) > tuning.LISTED_PAIRS:
+    if length > LONGEST:
         taus = 1 - (ranks.sum(2) - 1) / pairs
         each = zip(np.broadcast_to(time, values.shape), values, taus, strict=True)
         return np.array([*in_threads(lambda one: _searched(*one), [*each], workers)])
@@ -40,30 +41,23 @@ def sen_slopes(
         job = Job(ranked_slopes, {"series": len(values)}, inputs, footprint=padded**2 / 2)
         if not placed(job, runtime).hardware.is_cpu:
             return run(job, runtime)["slopes"]
-    spans, step = pair_changes(time * 1.0) if len(time) == 1 else None, max(1, 2**18 // listed)
+    time, values = gaps_last(time, values)
+    step = max(1, tuning.SELECTED_FLOATS // length)
 
     def some(start: int) -> np.ndarray:
         rows = slice(start, start + step)
-        slopes = pair_changes(values[rows])
-        slopes /= pair_changes(time[rows]) if spans is None else spans
-        if counts[rows].min() < length:
-            slopes[np.isnan(slopes)] = np.inf
-        return _selected(np.asarray(slopes), ranks[rows])
+        return slopes_at(time[rows] if len(time) > 1 else time, values[rows], ranks[rows])
 
     return np.concatenate([*in_threads(some, range(0, len(values), step), workers)])
 
 
-def _selected(slopes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """On a CPU, NumPy selects several times faster than `ranked_slopes` searches."""
-    found, keys = np.empty(ranks.shape[:2]), ranks[..., 0] + ranks[..., 1]
-    for column, wanted in enumerate(keys.T):
-        for key in np.unique(wanted):
-            rows, upper = wanted == key, (key - 1) // 2
-            alike = slopes if rows.all() else slopes[rows]
-            alike.partition(upper)
-            lower = alike[:, :upper].max(1) if key % 2 else alike[:, upper]
-            found[rows, column] = (lower + alike[:, upper]) / 2
-    return found
+def gaps_last(time: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both, as floats with NaN at the end for each gap. `time` keeps one row where it can."""
+    if not (missing := np.isnan(values)).any():
+        return time * 1.0, values
+    order = np.argsort(missing, 1, kind="stable")
+    values = np.take_along_axis(values, order, 1)
+    return np.take_along_axis(time, order, 1) + 0 * values, values
 
 
 def _searched(time: np.ndarray, values: np.ndarray, taus: np.ndarray) -> list[float]:

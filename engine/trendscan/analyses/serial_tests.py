@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from trendscan.analyses.mann_kendall import OUTPUTS, require_few_pairs
-from trendscan.analyses.sen import sen_slopes
+from trendscan.analyses.sen import gaps_last, sen_slopes
 from trendscan.errors import InputError
 from trendscan.marginal import serial_tests
 from trendscan.marginal.regression import EXACT_FIT
@@ -34,11 +34,7 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, time: np.ndarray, values: np.ndarray) -> "Packed":
-        missing, time = np.isnan(values), time[None] * 1.0
-        if missing.any():
-            order = np.argsort(missing, 1, kind="stable")
-            values = np.take_along_axis(values, order, 1)
-            time = time[0, order] + 0 * values
+        time, values = gaps_last(time[None], values)
         return cls(values, time, spacing_of(np.diff(time), (~np.isnan(time)).sum(1))[0])
 
     @property

@@ -10,6 +10,8 @@ from trendscan.marginal.record import Record, over_series
 from trendscan.marginal.regression import Fit, Regression
 from trendscan.spec import Numbers
 
+PACKED = 2**15
+
 
 def slope_error(line: Fit, count: Numbers) -> Array:
     return jnp.sqrt(line.rss / (line.norms[1] * (count - 2)))
@@ -35,19 +37,24 @@ def least_squares(record: Record, noise: Noise) -> dict[str, Array]:
 
 def kendall_sums(values: Float[Array, "time series"]) -> tuple[Array, Array, Array]:
     """The count, Kendall's S and its variance under ties, for the record up to each time."""
-    length = len(values)
-    whole = jnp.int16 if length < 2**15 else jnp.int32
+    length, seen = len(values), 1.0 - jnp.isnan(values)
 
-    def against_earlier(time: Array) -> tuple[Array, Array]:
-        earlier = jnp.where((jnp.arange(length) < time)[:, None], values, jnp.nan)
-        signs = (values[time] > earlier).astype(whole) - (values[time] < earlier)
-        return signs.sum(0, whole), (values[time] == earlier).sum(0, whole)
+    def among_earlier(if_lower: int, if_equal: int) -> Array:
+        def scores(time: Array) -> Array:
+            score = jnp.where(values == values[time], jnp.int32(if_equal), 0)
+            score = jnp.where(values > values[time], if_lower, score)
+            return jnp.where((jnp.arange(length) > time)[:, None], score, 0)
 
-    sums = special.each(against_earlier, jnp.arange(length))
-    signs, equals = (a.astype(values.dtype) for a in sums)
-    count, s, tied = (
-        special.running_sum(a) for a in (1.0 - jnp.isnan(values), signs, equals * (equals + 2) / 3)
-    )
+        return special.summed(scores, length)
+
+    if length < PACKED:  # one number holds both counts, which takes one pass
+        counts = jnp.divmod(among_earlier(PACKED, 1), PACKED)
+    else:
+        counts = among_earlier(1, 0), among_earlier(0, 1)
+    lower, equals = (a.astype(values.dtype) for a in counts)
+    count = special.running_sum(seen)
+    s = special.running_sum(2 * lower + equals - seen * (count - 1))
+    tied = special.running_sum(equals * (equals + 2) / 3)
     return count, s, count * (count - 1) * (2 * count + 5) / 18 - tied
 
 

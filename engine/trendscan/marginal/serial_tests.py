@@ -29,12 +29,13 @@ def _centred(values: Array) -> Array:
 
 def _centred_ranks(values: Array) -> Array:
     """Ties share their ranks, and padding gets 0."""
-    whole = jnp.int16 if len(values) < 2**15 else jnp.int32
 
-    def balance(value: Array) -> Array:
-        return ((value > values).astype(whole) - (value < values)).sum(0, whole)
+    def signs(time: Array) -> Array:
+        return jnp.where(
+            values > values[time], 1, jnp.where(values < values[time], jnp.int32(-1), 0)
+        )
 
-    return special.each(balance, values).astype(values.dtype) / 2
+    return special.summed(signs, len(values)).astype(values.dtype) / 2
 
 
 def _kendall(values: Array, inflation: Array | float = 1) -> dict[str, Array]:
@@ -54,7 +55,7 @@ def hamed_rao(
     rest = stored(values - stored(steps * slope))
     rounding = 100 * jnp.finfo(values.dtype).eps * jnp.nanmax(jnp.abs(values), 0)
     ranks = _centred_ranks(rest) * (jnp.nanmax(rest, 0) - jnp.nanmin(rest, 0) > rounding)
-    spectrum = jnp.abs(jnp.fft.rfft(ranks.T, size := 2 ** (2 * len(ranks)).bit_length())) ** 2
+    spectrum = jnp.abs(jnp.fft.rfft(ranks.T, size := 2 * len(ranks))) ** 2
     sums, count = jnp.fft.irfft(spectrum, size)[:, : len(ranks)].T, count.astype(values.dtype)
     correlations = sums[1:] / sums[0]
     pairs = jnp.maximum(count - jnp.arange(1, len(ranks))[:, None], 0)

@@ -30,7 +30,7 @@ NARROW_TURN = 16  # nodes, below which a scan is mostly overhead; worth up to 8 
 WHOLE_RULE_LENGTH = 2000  # values, beyond which finding the nodes that matter beats using all
 SLOPE_ROWS = 1024  # whose likelihoods, of 4,096 cells each, are on the host at once
 KEPT_MASSES = 2**24  # of priors on rate grids, which many series share
-LISTED_PAIRS = 2**22  # of one series, up to which selecting Sen's median beats searching for it
+SELECTED_FLOATS = 2**16  # of the rows whose Sen's slopes a thread finds at once
 
 # Grids.
 PRIORS_PER_TILE = 256  # wide enough for a matrix product to run at full speed
