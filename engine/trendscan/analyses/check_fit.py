@@ -15,7 +15,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job, Positions, assembled
 from trendscan.runtime.options import RunOptions, client_for_chunks
 from trendscan.series.batch import Batch
-from trendscan.series.records import Records, records_of
+from trendscan.series.records import Records, Rules, records_of
 from trendscan.study.parts import (
     DEFAULT_MODELS,
     Models,
@@ -123,7 +123,7 @@ def check(comparison: Comparison, values: np.ndarray, compared: Arrays) -> Array
     return assembled(
         [
             (rows, on_records(rows, found))
-            for rows, found in records_of(comparison.times, values, mixed=True)
+            for rows, found in records_of(comparison.times, values, Rules.UNUSED)
         ],
         len(values),
     )

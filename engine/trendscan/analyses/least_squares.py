@@ -12,7 +12,7 @@ from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job
 from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks
 from trendscan.series.batch import Batch
-from trendscan.series.records import Records, over_records
+from trendscan.series.records import Records, Rules, over_records
 from trendscan.series.status import Status
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import FRACTION, number
@@ -62,5 +62,7 @@ def plan_least_squares(time: np.ndarray, runtime: Runtime, level: float) -> Plan
     names = ["slope", "standard_error", "slope_lower", "slope_upper", "t", "p_value"]
     outputs = dict.fromkeys((*names, "r_squared", "intercept"), ())
     return Plan(
-        {**outputs}, lambda values: over_records(TimeAxis(time), values, on_records, True), 3
+        {**outputs},
+        lambda values: over_records(TimeAxis(time), values, on_records, Rules.UNUSED),
+        3,
     )

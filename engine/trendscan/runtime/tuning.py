@@ -12,7 +12,7 @@ TILES_PER_TASK = 64  # for a cluster or a checkpoint, where each task costs mill
 BACKLOG = 256  # tasks that a cluster is given at once, so that an adaptive one sees cause to grow
 FEWEST_TASKS = 16  # so that a modest job still spreads out, and resumes part of the way
 WORTH_FITTING = 32  # tiles that must repeat some padding before trimming it repays a program
-UNOPTIMISED_TILES, UNOPTIMISED_NUMBERS = 4, 8192  # below both, optimising costs more than it saves
+UNOPTIMISED_TILES, UNOPTIMISED_NUMBERS = 12, 8192  # below both, optimising costs more than it saves
 MANY_SERIES = 64  # from which fine padding and a shared design repay a program of their own
 MODEST_SERIES, MODEST_LENGTH = 512, 256  # up to which padding costs less than more programs
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,14 @@ from trendscan.marginal.stated_errors import log_ratios
 from trendscan.runtime import tuning
 from trendscan.runtime.job import Along, Arrays, Positions, assembled, pad, padded_length
 from trendscan.series.time_axis import TimeAxis, median_gaps
+
+
+class Rules(Enum):
+    """How records whose noise has different rules of nodes share programs."""
+
+    APART = auto()
+    MIXED = auto()  # a modest batch is kept together, which spares compilations
+    UNUSED = auto()  # the kernel brings its own nodes
 
 
 class Layout(NamedTuple):
@@ -139,13 +148,10 @@ def _compact(
 
 
 def records_of(
-    times: TimeAxis, values: np.ndarray, mixed: bool = False
+    times: TimeAxis, values: np.ndarray, rules: Rules = Rules.APART
 ) -> Iterator[tuple[Positions, Records]]:
-    """Yield some rows, and their records. A series gets the same nodes as it would alone.
-
-    Where `mixed` rules are allowed, a modest batch is kept together, which spares compilations.
-    """
-    for rows, (record, columns, layout) in _sorted(times.values, values, mixed):
+    """Yield some rows, and their records. A series gets the same nodes as it would alone."""
+    for rows, (record, columns, layout) in _sorted(times.values, values, rules):
         if times.covariates is not None:
             record = record._replace(covariates=times.covariates[columns])
         if times.errors is not None:
@@ -161,7 +167,7 @@ def records_of(
 
 
 def _sorted(
-    time: np.ndarray, values: np.ndarray, mixed: bool
+    time: np.ndarray, values: np.ndarray, rules: Rules
 ) -> Iterator[tuple[Positions, Records]]:
     seen = ~np.isnan(values)
     if (seen == seen[0]).all():
@@ -175,28 +181,34 @@ def _sorted(
     if complete.sum() >= tuning.MANY_SERIES:
         for subset in map(np.flatnonzero, (complete, ~complete)):
             yield from (
-                (subset[rows], found) for rows, found in _sorted(time, values[subset], mixed)
+                (subset[rows], found) for rows, found in _sorted(time, values[subset], rules)
             )
         return
     widest = padded_length(int(counts.max()), len(values))
     whole, columns, spacings = _compact(time, values, seen, widest)
-    rules = _rule_keys(counts, spacings)
-    if modest := mixed and len(values) <= tuning.MODEST_SERIES and widest <= tuning.MODEST_LENGTH:
-        rules[spacings != noise.CLUSTERED] = -1
-    for rule in np.unique(rules):
-        rows = np.flatnonzero(rules == rule)
+    if rules is Rules.UNUSED:
+        yield slice(None), Records(whole, columns, Layout(counts, widest, spacings))
+        return
+    is_small = len(values) <= tuning.MODEST_SERIES and widest <= tuning.MODEST_LENGTH
+    modest = is_small and rules is Rules.MIXED
+    keys = spacings == noise.CLUSTERED if modest else _rule_keys(counts, spacings)
+    for key in np.unique(keys):
+        rows = np.flatnonzero(keys == key)
         # Keeping the longest length spares compilations, unless it would waste most of the work.
         longest = int(counts[rows].max())
         length = widest if 4 * longest > widest or modest else padded_length(longest)
         record = Record(
             *(a[rows, :length] if a.ndim == 2 else a[rows] for a in jax.tree.leaves(whole))
         )
-        layout = Layout(counts[rows], length, spacings[rows] if rule < 0 else int(rule % 3))
+        layout = Layout(counts[rows], length, spacings[rows] if modest else int(key % 3))
         yield rows, Records(record, columns[rows, :length], layout)
 
 
 def over_records(
-    times: TimeAxis, values: np.ndarray, compute: Callable[[Records], Arrays], mixed: bool = False
+    times: TimeAxis,
+    values: np.ndarray,
+    compute: Callable[[Records], Arrays],
+    rules: Rules = Rules.APART,
 ) -> Arrays:
-    computed = [(rows, compute(records)) for rows, records in records_of(times, values, mixed)]
+    computed = [(rows, compute(records)) for rows, records in records_of(times, values, rules)]
     return assembled(computed, len(values))

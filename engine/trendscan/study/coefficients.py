@@ -10,7 +10,7 @@ from trendscan.marginal.student import student_table
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, per_case, side_by_side
 from trendscan.runtime.options import Runtime
-from trendscan.series.records import Records
+from trendscan.series.records import Records, Rules
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import interval_ends
 from trendscan.study.parts import NoiseSweep, over_suited_records
@@ -38,7 +38,7 @@ def fitted_coefficients(
         return found | {"log_evidence": raw["log_evidence"]}
 
     each = [
-        over_suited_records(times, values, noise, partial(on_records, axis.size), mixed=True)
+        over_suited_records(times, values, noise, partial(on_records, axis.size), Rules.MIXED)
         for noise, axis in noises.crossed_with(Axis())
     ]
     return reduce(side_by_side, each)

@@ -9,7 +9,7 @@ from trendscan.models.noise.ar1 import AR1
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Along, Arrays, Job
 from trendscan.runtime.options import Runtime
-from trendscan.series.records import Records, over_records
+from trendscan.series.records import Records, Rules, over_records
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import choice
 from trendscan.study.plan import Plan
@@ -61,7 +61,7 @@ def screened(
             )
         }
 
-    columns = np.sort(over_records(times, values, on_records, mixed=True)["columns"], 1)
+    columns = np.sort(over_records(times, values, on_records, Rules.UNUSED)["columns"], 1)
     columns[:, 1:][np.diff(columns) == 0] = len(time)  # a value that was found twice
     columns.sort(1)
     rows, slots = np.nonzero(columns < len(time))

@@ -14,7 +14,7 @@ from trendscan.models.noise.ar1 import AR1
 from trendscan.models.noise.arma import ARMA
 from trendscan.models.trends import MODELS
 from trendscan.runtime.job import Arrays, assembled
-from trendscan.series.records import Records, over_records
+from trendscan.series.records import Records, Rules, over_records
 from trendscan.series.time_axis import ANNUAL_STEP, TimeAxis
 from trendscan.spec import PERSISTENCE, Domain, choice, sweepable
 from trendscan.study.noise_priors import with_priors
@@ -135,14 +135,14 @@ def over_suited_records(
     values: np.ndarray,
     noise: Noise,
     compute: Callable[[Noise, Records], Arrays],
-    mixed: bool = False,
+    rules: Rules = Rules.APART,
 ) -> Arrays:
     """`over_records`, in the noise that suits each row's own sampling."""
     fine = times.within_years(values)
     if not fine.any():
-        return over_records(times, values, partial(compute, noise), mixed)
+        return over_records(times, values, partial(compute, noise), rules)
     # Mixed rules would keep a fine record from finding its own nodes.
-    kinds = ((fine, noise.within_years(), False), (~fine, noise, mixed))
+    kinds = ((fine, noise.within_years(), Rules.APART), (~fine, noise, rules))
     found = [
         (np.flatnonzero(rows), over_records(times, values[rows], partial(compute, own), mix))
         for rows, own, mix in kinds

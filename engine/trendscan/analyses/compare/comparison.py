@@ -26,8 +26,8 @@ from trendscan.models.noise.arma import ARMA
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job, pad, per_case, side_by_side
 from trendscan.runtime.options import Runtime, require_memory
-from trendscan.runtime.tuning import MANY_SERIES
-from trendscan.series.records import Layout, Records, records_of
+from trendscan.runtime.tuning import MANY_SERIES, MODEST_SERIES
+from trendscan.series.records import Layout, Records, Rules, records_of
 from trendscan.series.refinement import is_refined, relevant_nodes
 from trendscan.series.status import Status, fit_status
 from trendscan.series.time_axis import TimeAxis
@@ -171,7 +171,7 @@ class Comparison(Analysis):
                 values,
                 noise,
                 partial(self._on_records, axis),
-                mixed=not isinstance(noise, UnderPriors),
+                Rules.APART if isinstance(noise, UnderPriors) else Rules.MIXED,
             )
             for noise, axis in self.noises.crossed_with(self.others)
         ]
@@ -266,7 +266,8 @@ class Comparison(Analysis):
         if is_plain and (sharing := self._sharing(settings, records.layout)):
             return sharing.compared(records, self.runtime)
         nodes = self._nodes(settings, records)
-        if self.like and records.size < MANY_SERIES and records.record.errors is None:
+        few = MODEST_SERIES // 2 if self.runtime.one_off else MANY_SERIES
+        if self.like and records.size < few and records.record.errors is None:
             twin = next(self.like.noises.each())
             is_usual = parts.suited(twin, self.times, records) is twin
             if is_usual and not is_refined(records.layout, twin):

@@ -12,7 +12,7 @@ from trendscan.models.noise.ar1 import AR1
 from trendscan.runtime.execute import run
 from trendscan.runtime.job import Arrays, Job
 from trendscan.runtime.options import Runtime
-from trendscan.series.records import Records, over_records
+from trendscan.series.records import Records, Rules, over_records
 from trendscan.series.time_axis import TimeAxis
 
 SPREAD_NODES, COARSE_NODES = 20, 14
@@ -49,7 +49,9 @@ class Network:
     ) -> None:
         self.time, self.values, self.rho = times.values - times.values.mean(), values, rho
         self.weights, self.properties, self.seen = weights, properties, ~np.isnan(values)
-        found = over_records(times, values, lambda one: _products(times, rho, one, runtime), True)
+        found = over_records(
+            times, values, lambda one: _products(times, rho, one, runtime), Rules.UNUSED
+        )
         before = found.pop("before")
         own = self.stations = Stations(**{k: a.astype(float) for k, a in found.items()})  # type: ignore[arg-type]
         size, weighted = len(self.time), weights[:, None]

@@ -12,7 +12,7 @@ from trendscan.errors import InputError
 from trendscan.runtime.job import Arrays, assembled
 from trendscan.runtime.options import RunOptions, Runtime, client_for_chunks
 from trendscan.series.batch import Batch
-from trendscan.series.records import Records, over_records
+from trendscan.series.records import Records, Rules, over_records
 from trendscan.series.status import Status
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import PERSISTENCE, Domain, choice, interval_ends, number, sweepable, whole
@@ -121,7 +121,9 @@ def _plan(
         return assembled(parts, records.size)
 
     def compute(values: np.ndarray) -> Arrays:
-        each = [over_records(times, values, partial(on_records, prior), True) for prior in priors]
+        each = [
+            over_records(times, values, partial(on_records, prior), Rules.MIXED) for prior in priors
+        ]
         found = {name: np.stack([one[name] for one in each], 1) for name in each[0]}
         crowded = (found["changes_posterior"][..., -1] > 0.01).any(1) & (most == MOST_CHANGES)
         return found | {"status": np.where(crowded, Status.TOO_MANY_CHANGES, Status.OK)}
