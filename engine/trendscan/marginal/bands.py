@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import ndtri
 from jaxtyping import Array
 
 from trendscan.marginal import comparison
@@ -19,9 +20,11 @@ from trendscan.marginal.mixture import (
 from trendscan.marginal.noise import Nodes
 from trendscan.marginal.record import Record, over_cases
 from trendscan.marginal.regression import Fit
-from trendscan.marginal.student import StudentMixture, quantiles
+from trendscan.marginal.student import StudentMixture, quantiles, quantiles_from
 from trendscan.marginal.trend import Landmarks, TrendModel
 from trendscan.special import log_sum_exp, stored
+
+BAND_NEAR = 0.01  # of a tail probability; thinning the mixture moves it by more
 
 # A quantity's mean and variance in each component: the parts that the prior leaves, and shrinks.
 Moments = tuple[Array, Array, Array, Array]
@@ -117,18 +120,21 @@ def _curves(
         each = [_at_time(*pair, record, time, is_rate, noise) for pair in models]
         return _distribution(mixture, own(mixture.model, each), table)
 
-    def band(one: tuple[Array, Array]) -> Array:
+    def band(before: Array, one: tuple[Array, Array]) -> tuple[Array, Array]:
+        """The distribution's shape changes slowly, so each search starts where the last ended."""
         is_rate, when = one
         noise = prediction and (prediction.loadings[when], prediction.variance[when])
         distribution, mean = at_time(at[when], is_rate, noise)
         # Only a rate can be exactly 0, under the models that have no slope.
-        return jnp.append(mean, quantiles(distribution, levels, "rate" in curves))
+        shape, ends = quantiles_from(before, distribution, levels, "rate" in curves, BAND_NEAR)
+        return shape, jnp.append(mean, ends)
 
     def above(time: Array) -> Array:
         return 1 - at_time(time, False, None)[0].cdf(asked["thresholds"])[0]
 
     is_rate = jnp.repeat(jnp.array([curve == "rate" for curve in curves]), len(at))
-    bands = jax.lax.map(band, (is_rate, jnp.tile(jnp.arange(len(at)), len(curves))))
+    each = is_rate, jnp.tile(jnp.arange(len(at)), len(curves))
+    _, bands = jax.lax.scan(band, ndtri(levels), each)
     found = {"bands": bands.reshape(len(curves), len(at), 3)}
     if "thresholds" in asked:
         found["above"] = jax.lax.map(above, jnp.append(asked["now"], at))

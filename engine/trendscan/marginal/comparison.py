@@ -18,7 +18,7 @@ from trendscan.marginal.record import ERROR_DOF, Record, over_cases
 from trendscan.marginal.regression import EXACT_FIT, Regression
 from trendscan.marginal.trend import Candidates, TrendModel
 from trendscan.spec import Numbers
-from trendscan.special import log_sum_exp, stored
+from trendscan.special import log_sum_exp, quick_exp, stored
 
 
 class Hypotheses(NamedTuple):
@@ -97,7 +97,9 @@ def score(record: Record, hypotheses: Hypotheses, nodes: Nodes) -> Scored:
             own = own._replace(rss=jnp.maximum(own.rss, EXACT_FIT * level.rss))
             exponent += own.log_marginal(log_det, regression.count, hypotheses.power)
             shift = (exponent := stored(exponent)).max(0)
-            shares = jnp.exp(exponent - shift) * multiplier * admissible[:, None] / len(admissible)
+            shares = (
+                quick_exp(exponent - shift) * multiplier * admissible[:, None] / len(admissible)
+            )
             return Scores(stored(shares), shift + nodes.log_weight, candidates, jnp.array(False))
         odds = None
         if hypotheses.change_prior is not None and candidates.changes:

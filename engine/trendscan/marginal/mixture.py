@@ -24,7 +24,7 @@ from trendscan.marginal.wander import Wander
 from trendscan.special import log_sum_exp, running_sum, stored
 
 COMPONENTS, FEW_COMPONENTS = 1024, 256
-G_NODES = 48
+G_NODES, W_STEPS = 48, 48
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples modulo 1 spread out evenly
 
 
@@ -98,15 +98,26 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
     size = len(scores.shares)
     order = jnp.append(jnp.arange(0, size, 2), jnp.arange(1, size, 2))
     cumulative = running_sum(scores.shares[order])
-    target = within * cumulative[-1, node]
+    return order[_place_of(within, cumulative, node)]
+
+
+def _entries(array: Array, row: Array | int, column: Array) -> Array:
+    """`array[..., row, column]`, in the form that XLA gathers quickest."""
+    flat, place = stored((jax.lax.collapse(array, -2), row * array.shape[-1] + column))
+    return flat.at[..., place].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _place_of(quantile: Array, cumulative: Array, column: Array) -> Array:
+    """Where each `quantile` falls in its own `column` of running sums."""
+    size, target = len(cumulative), quantile * _entries(cumulative, len(cumulative) - 1, column)
 
     def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = (bounds[0] + bounds[1]) // 2
-        below = cumulative[middle, node] <= target
+        middle = (bounds[0] + bounds[1]) >> 1
+        below = _entries(cumulative, middle, column) <= target
         return jnp.where(below, middle + 1, bounds[0]), jnp.where(below, bounds[1], middle)
 
-    bounds = (jnp.zeros_like(node), jnp.full_like(node, size - 1))
-    return order[jax.lax.fori_loop(0, size.bit_length(), halve, bounds)[1]]
+    bounds = (jnp.zeros_like(column), jnp.full_like(column, size - 1))
+    return jax.lax.fori_loop(0, (size - 1).bit_length(), halve, bounds)[1]
 
 
 def _regressions(
@@ -122,7 +133,7 @@ def _regressions(
 
     def chosen(array: Array) -> Array:
         *_, candidates, nodes = (array := jnp.atleast_2d(array)).shape
-        return array[..., jnp.minimum(candidate, candidates - 1), jnp.minimum(node, nodes - 1)]
+        return _entries(array, candidate * (candidates > 1), node * (nodes > 1))
 
     total = (scored.regression.level if wander is None else fit.level_alone()).rss
     fit, total, wander = jax.tree.map(chosen, (fit, total, wander))
@@ -210,24 +221,38 @@ def thinned(
         jnp.clip(rss / total, EXACT_FIT, 1),
         jnp.asarray(record.effective_count, rss.dtype),
     )
-    lost, mean_lost = _shrinkage(unexplained, count, columns, jnp.asarray(hypotheses.scale))
+    most, scale = max(1, *(one[2] for one in each)), jnp.asarray(hypotheses.scale)
+    lost, mean_lost = _shrinkage(unexplained, count, columns, most, scale)
     variance = total * (unexplained + lost * (1 - unexplained)) / (count - 1)
     mixture = Mixture(weight, model, whole_node, parts[0], parts[1], lost, mean_lost, variance)
     return mixture, change_points
 
 
 def _shrinkage(
-    unexplained: Array, count: Array, columns: Array, scale: Array
+    unexplained: Array, count: Array, columns: Array, most_columns: int, scale: Array
 ) -> tuple[Array, Array]:
-    """1 / (1 + g): one quantile of its posterior for each component, and its mean."""
-    rate = count * scale**2 / 2
+    """1 / (1 + g): one quantile of its posterior for each component, and its mean.
+
+    That posterior scales nearly as `zellner`'s w**2, so a table at a few values of w serves all.
+    """
+    rate, pivot = count * scale**2 / 2, zellner.pivot_of(count, scale)
+    known = jnp.tile(jnp.linspace(0, 1, W_STEPS + 1).clip(1e-3) ** 2, most_columns)
+    their_columns = jnp.arange(len(known)) // (W_STEPS + 1) + 1
+    left = known / (known + pivot * (1 - known))
     # The posterior of ln g dies doubly exponentially below ln(rate), and exponentially above.
-    start, stop = jnp.log(rate) - 3, jnp.log(rate + count / unexplained) + 9
-    log_g = start + (stop - start) * jnp.linspace(0, 1, G_NODES)[:, None]
+    start = jnp.log(rate) - 3
+    step = (jnp.log(rate + count / left) + 9 - start) / (G_NODES - 1)
+    log_g = start + step * jnp.arange(G_NODES)[:, None]
     g = stored(jnp.exp(log_g))
-    terms = stored(zellner.g_terms(log_g, g, unexplained, count, columns, scale))
-    mass = stored(jnp.exp(terms - terms.max(0)))
-    cumulative = jnp.tri(G_NODES, dtype=mass.dtype) @ mass
-    target = (jnp.arange(len(unexplained)) * GOLDEN + 0.5) % 1 * cumulative[-1]
-    chosen = start + (stop - start) * stored(1.0 * (cumulative < target)).sum(0) / (G_NODES - 1)
-    return jax.nn.sigmoid(-chosen), stored(mass / (1 + g)).sum(0) / cumulative[-1]
+    terms = stored(zellner.g_terms(log_g, g, left, count, their_columns, scale))
+    cumulative = running_sum(mass := stored(jnp.exp(terms - terms.max(0))))
+    means = stored(mass / (1 + g)).sum(0) / (cumulative[-1] * known)
+
+    square = pivot * unexplained / (pivot * unexplained + (1 - unexplained))
+    place = W_STEPS * jnp.sqrt(square)
+    cell = place.astype(int).clip(0, W_STEPS - 1)
+    within, entry = place - cell, cell + (W_STEPS + 1) * jnp.maximum(columns - 1, 0)
+    quantile, nearest = (jnp.arange(len(place)) * GOLDEN + 0.5) % 1, entry + (within > 0.5)
+    chosen = _entries(g * known, _place_of(quantile, cumulative, nearest), nearest)
+    mean = means[entry] + within * (means[entry + 1] - means[entry])
+    return square / (square + chosen), square * mean

@@ -16,6 +16,7 @@ from trendscan.marginal.noise import Noise
 from trendscan.marginal.onsets import Fold, Products
 from trendscan.marginal.record import Prefixes, Record
 from trendscan.spec import Numbers
+from trendscan.special import stored
 
 EXACT_FIT = 1e-12  # the floor on 1 - R**2
 REDUNDANT = 1e-11  # the share of a column's norm below which the earlier ones span it
@@ -183,4 +184,4 @@ class Regression:
 
     def misfit(self, fit: Fit) -> Array:
         """Least at the node where the likelihood is greatest."""
-        return jnp.maximum(fit.rss, EXACT_FIT) * jnp.exp(self.log_det / self.count)
+        return stored(jnp.maximum(fit.rss, EXACT_FIT) * jnp.exp(self.log_det / self.count))

@@ -21,7 +21,7 @@ from jaxtyping import Array, Bool, Float
 
 from trendscan.marginal.regression import EXACT_FIT
 from trendscan.spec import Numbers
-from trendscan.special import half_power, stored
+from trendscan.special import half_power, polynomial, stored
 
 DEFAULT_SCALE = math.sqrt(2) / 4
 TOLERANCE = 1e-6
@@ -49,7 +49,7 @@ def g_terms(
     return prior + fit / 2
 
 
-def _pivot(count: Any, scale: Any) -> Any:
+def pivot_of(count: Any, scale: Any) -> Any:
     """Any positive s is exact. With this one, the default scale needs 12 terms from n = 10."""
     return scale**2 + 16 / count
 
@@ -66,7 +66,7 @@ def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(2**14)
 def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
     """The Chebyshev coefficients of the nearly constant factor's fourth root."""
-    pivot = _pivot(count, scale)
+    pivot = pivot_of(count, scale)
     # The prior falls by exp(-e**4) at `start`, and the integrand's tail by exp(-22) at `stop`.
     start = math.log(count * scale**2 / 2) - 4
     for terms in FITTED_TERMS:
@@ -102,7 +102,7 @@ def fit_factors(
     for row, one in zip(series, fitted, strict=True):
         row[: len(one)] = one
     tails = None if powers == (1, 1) else np.full(counts.shape, dof - 1)
-    return Factor(counts, _pivot(counts, scales), series.reshape(*counts.shape, -1), tails)
+    return Factor(counts, pivot_of(counts, scales), series.reshape(*counts.shape, -1), tails)
 
 
 def multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None = None) -> Array:
@@ -110,15 +110,25 @@ def multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None 
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     short = factor.series.shape[-1] > TERM_COUNTS[0]  # a short record never has the fewest
     x = 4 * (jnp.where(factor.count < SHORT, jnp.sqrt(square), square) if short else square) - 2
-    later, last = factor.series[..., -1], 0 * factor.series[..., -1]
-    for term in range(factor.series.shape[-1] - 2, 0, -1):  # Clenshaw's recurrence
-        later, last = (factor.series[..., term] - last) + x * later, later
-    found = (factor.series[..., 0] + x / 2 * later - last) ** 4 * square ** ((columns + 1) // 2)
+    found = _summed(factor.series, x) ** 4 * square ** ((columns + 1) // 2)
     if columns % 2 == 0:
         under_root = square if under_root is None else under_root * square
     if factor.extra_dof is not None:
         found *= square ** (factor.extra_dof / 2)
     return found if under_root is None else found * jnp.sqrt(under_root)
+
+
+def _summed(series: Numbers, x: Array) -> Array:
+    """A Chebyshev series at `x` / 2. Plain powers are quicker, and safe only in a short one."""
+    if (terms := series.shape[-1]) == TERM_COUNTS[0]:
+        powers = [np.polynomial.chebyshev.cheb2poly(one) for one in np.eye(terms)]
+        matrix = np.array([np.pad(one, (0, terms - len(one))) for one in powers])
+        coefficients = stored(jnp.asarray(series) @ (matrix / 2.0 ** np.arange(terms)))
+        return polynomial(list(jnp.moveaxis(coefficients, -1, 0)), x)
+    later, last = series[..., -1], 0 * series[..., -1]
+    for term in range(terms - 2, 0, -1):  # Clenshaw's recurrence
+        later, last = (series[..., term] - last) + x * later, later
+    return series[..., 0] + x / 2 * later - last
 
 
 def factor_parts(factor: Factor, unexplained: Array, columns: int) -> tuple[Array, Array]:

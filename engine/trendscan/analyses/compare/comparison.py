@@ -291,7 +291,7 @@ class Comparison(Analysis):
         inputs["hypotheses"] = per_case(hypotheses._replace(factors=factors))
         inputs |= {"asked": per_case(extras.asked(records)), "levels": extras.levels}
         if extras.curves or extras.effects:
-            footprint += mixture.COMPONENTS * mixture.G_NODES
+            footprint += mixture.COMPONENTS * 32
         static, widest = {"curves": extras.curves, "wanted": extras.wanted}, {"setting": 1}
         raw = run(Job(bands.describe_models, axes, inputs, static, footprint, widest), self.runtime)
         found = {name: raw[name] for name in ("log_bayes_factor", "log_null", "exact")}

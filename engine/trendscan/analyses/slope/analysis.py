@@ -25,7 +25,16 @@ from trendscan.runtime.options import Runtime
 from trendscan.series.records import Records, records_of
 from trendscan.series.status import fit_status
 from trendscan.series.time_axis import TimeAxis
-from trendscan.spec import FRACTION, REAL, Numbers, choices, increasing, interval_ends, number
+from trendscan.spec import (
+    FRACTION,
+    REAL,
+    Numbers,
+    choices,
+    increasing,
+    interval_ends,
+    number,
+    static,
+)
 from trendscan.study.analysis import (
     DECADES,
     PLAIN,
@@ -77,9 +86,12 @@ def curves_of(data: Data, nodes: Nodes, power: Array) -> dict[str, Array]:
 class RateFactor(Conclusion):
     log_prior: Cut[Array]
     points: Numbers
+    most_halves: int = static()
 
     def __call__(self, data: dict[str, Any]) -> Array:
-        ratios = slope_likelihoods(data["curves"], data["exponent"], jnp.asarray(self.points))
+        ratios = slope_likelihoods(
+            data["curves"], data["exponent"], jnp.asarray(self.points), self.most_halves
+        )
         return summarise_pairs(ratios["log_likelihood"], self.log_prior, {})["log_evidence"]
 
 
@@ -172,6 +184,7 @@ class Slope(Analysis):
         for name in ("estimate", "width"):
             curves[name] = np.nan_to_num(curves[name] * (record.unit / unit)[:, None], nan=1)
         exponent = (self.powers[1] * counts - 1) / 2
+        halves = {"most_halves": self._most_halves(counts)}
         for shared, cells in self.grids(curves, counts):
             for rows in np.array_split(shared, -(-len(shared) // tuning.SLOPE_ROWS)):
                 inputs = {
@@ -180,7 +193,7 @@ class Slope(Analysis):
                     "points": cells.points,
                 }
                 footprint = len(cells.points) * curves["width"].shape[1] // 2
-                job = Job(slope_likelihoods, {"series": len(rows)}, inputs, footprint=footprint)
+                job = Job(slope_likelihoods, {"series": len(rows)}, inputs, halves, footprint)
                 yield (
                     rows,
                     cells,
@@ -188,6 +201,9 @@ class Slope(Analysis):
                     unit[rows],
                     status[rows],
                 )
+
+    def _most_halves(self, counts: np.ndarray) -> int:
+        return 2 ** max(int(counts.max()).bit_length(), 8) - 1 if self.powers[1] == 1 else 0
 
     def cases(self, rows: Rows) -> Iterator[Case]:
         """Each row picks its grid from its curves, so those come back to the host first."""
@@ -224,7 +240,7 @@ class Slope(Analysis):
                         len(cells.points) * nodes.log_weight.size / (2 * min(len(settings), 1024))
                     )
                     conclusion, held = (
-                        RateFactor(log_prior, cells.points),
+                        RateFactor(log_prior, cells.points, self._most_halves(counts)),
                         Held(Along("series", data), 1),
                     )
                     yield Case(conclusion, held, len(some), settings, 8 + floats, {"setting": 1024})
