@@ -107,6 +107,21 @@ def test_a_large_zip_with_the_data_is_not_crossed(monkeypatch):
         assert_allclose(found.isel(lat=lat, lon=lon), alone.log_bayes_factor, atol=1e-10)
 
 
+@pytest.mark.slow
+def test_each_station_keeps_its_own_scale_among_gaps_and_outliers():
+    values = np.random.default_rng(2).normal(size=(6, 30)) + np.arange(30) / 20
+    values[0], values[2, 4], values[3, 9], values[4, :12] = np.nan, np.nan, 50, np.nan
+    scale = xr.DataArray(np.geomspace(0.2, 2, 6), dims="series")
+    settings = {"models": ("constant", "linear"), "rho": [0, 0.5], "extras": "rate"}
+    zipped = ts.compare(values, scale=scale, **settings)
+    crossed = ts.compare(values, scale=scale.values, **settings)
+    own = crossed.isel(
+        scale=xr.Variable("series", range(6)), series=xr.Variable("series", range(6))
+    )
+    for name in ("log_bayes_factor", "rate_upper"):
+        assert_allclose(zipped[name], own[name].transpose(*zipped[name].dims), atol=1e-9)
+
+
 def test_results_record_their_making_and_leave_jax_alone():
     before = jax.config.jax_enable_x64
     result = ts.upticks(Y, Normal([0.5, 0.6], 0.05), device="cpu")

@@ -100,11 +100,12 @@ def _rule_keys(counts: np.ndarray, spacings: np.ndarray) -> np.ndarray:
 
 
 class Records(NamedTuple):
-    """Series that share a `Layout`. `columns` says where each value came from."""
+    """Series that share a `Layout`. `rows` and `columns` say where each value came from."""
 
     record: Record
     columns: np.ndarray
     layout: Layout
+    rows: np.ndarray | None = None
 
     @property
     def size(self) -> int:
@@ -151,7 +152,7 @@ def records_of(
     times: TimeAxis, values: np.ndarray, rules: Rules = Rules.APART
 ) -> Iterator[tuple[Positions, Records]]:
     """Yield some rows, and their records. A series gets the same nodes as it would alone."""
-    for rows, (record, columns, layout) in _sorted(times.values, values, rules):
+    for rows, (record, columns, layout, _) in _sorted(times.values, values, rules):
         if times.covariates is not None:
             record = record._replace(covariates=times.covariates[columns])
         if times.errors is not None:
@@ -163,7 +164,8 @@ def records_of(
                 )
                 layout = layout._replace(log_ratios=log_ratios(values[0, seen], typical[0]))
         extra_count = int(record.effective_count[0] - record.count[0])
-        yield rows, Records(record, columns, layout._replace(extra_count=extra_count))
+        layout = layout._replace(extra_count=extra_count)
+        yield rows, Records(record, columns, layout, np.arange(len(values))[rows])
 
 
 def _sorted(

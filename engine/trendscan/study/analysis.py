@@ -154,11 +154,13 @@ class Analysis(ABC):
         SETTINGS: The arguments that `sensitivity` passes on.
         THRESHOLD: The default and the domain of what counts as reaching the conclusion.
         axis: The settings that it sweeps.
+        series: The batch's axis, where some of those settings are zipped with it.
     """
 
     SETTINGS: ClassVar[tuple[str, ...]]
     THRESHOLD: ClassVar[tuple[float, Domain]] = (3.0, POSITIVE)
     axis: Axis
+    series: Axis | None = None
     meaning = "ln Bayes factor for a trend"
 
     @abstractmethod

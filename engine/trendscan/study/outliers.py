@@ -79,9 +79,9 @@ def with_screening(plan: Plan, rule: str, times: TimeAxis, runtime: Runtime) -> 
     if not sets_aside(rule):
         return plan
 
-    def compute(values: np.ndarray) -> Arrays:
+    def compute(values: np.ndarray, *rows: np.ndarray) -> Arrays:
         values, found = screened(times, values, plan.shortest, runtime)
-        return plan.compute(values) | found
+        return plan.compute(values, *rows) | found
 
     return replace(
         plan, outputs=plan.outputs | OUTPUTS, compute=compute, dtypes=plan.dtypes | DTYPES

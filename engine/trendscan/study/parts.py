@@ -143,9 +143,12 @@ def over_suited_records(
         return over_records(times, values, partial(compute, noise), rules)
     # Mixed rules would keep a fine record from finding its own nodes.
     kinds = ((fine, noise.within_years(), Rules.APART), (~fine, noise, rules))
-    found = [
-        (np.flatnonzero(rows), over_records(times, values[rows], partial(compute, own), mix))
-        for rows, own, mix in kinds
-        if rows.any()
-    ]
+
+    def of_kind(rows: np.ndarray, own: Noise, rules: Rules) -> tuple[np.ndarray, Arrays]:
+        def placed(records: Records) -> Arrays:
+            return compute(own, records._replace(rows=rows[records.rows]))
+
+        return rows, over_records(times, values[rows], placed, rules)
+
+    found = [of_kind(np.flatnonzero(chosen), *rest) for chosen, *rest in kinds if chosen.any()]
     return assembled(found, len(values))

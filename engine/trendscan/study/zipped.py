@@ -1,23 +1,30 @@
 """Hyperparameters that share a dimension with the data, such as each station's own rho.
 
-A kernel crosses its series with its settings, and `Study` keeps the pairs that belong together.
-Working in small parts keeps that waste from growing with the square of the batch.
+An analysis crosses its series with its settings, and `Study` keeps the pairs that belong together.
+Working in small parts keeps that waste from growing with the square of the batch. Where a pair is
+costly, `run_own_pairs` works out only those that are kept.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 import xarray as xr
 
-from trendscan.runtime.options import RunOptions, require_memory
+from trendscan.runtime.execute import run as run_job
+from trendscan.runtime.job import Along, Arrays, Job, per_case
+from trendscan.runtime.options import RunOptions, Runtime, require_memory
 from trendscan.runtime.tuning import MAX_CROSSED
 from trendscan.series.batch import Batch
+from trendscan.series.time_axis import TimeAxis
 from trendscan.study.analysis import Analysis
+from trendscan.study.plan import Plan
 from trendscan.study.study import OF_THE_DATA, WAYS_OUT, Study
-from trendscan.sweeps import Axis, cross
+from trendscan.sweeps import Axis, cross, positions
 
 
 def opened(
@@ -53,9 +60,13 @@ def _in_parts(
         }
         if math.prod(sizes.values()) <= MAX_CROSSED:
             given = dict(zip(settings, jax.tree.unflatten(structure, leaves), strict=True))
-            result = study.run_adjusted(
-                lambda times: analysis(times, study.runtime, **given).plan(), batch, given
-            )
+
+            def planner(times: TimeAxis) -> Plan:
+                made = analysis(times, study.runtime, **given)
+                made.series = batch.axis if shared else None
+                return made.plan()
+
+            result = study.run_adjusted(planner, batch, given)
             if batch is not whole:
                 size = result.nbytes * whole.axis.size / batch.axis.size
                 require_memory(size, "this result", WAYS_OUT)
@@ -77,3 +88,34 @@ def _in_parts(
 def _cut(leaf: Any, dim: str, window: slice) -> Any:
     labelled = isinstance(leaf, xr.DataArray)
     return leaf.isel({dim: window}, missing_dims="ignore") if labelled else leaf
+
+
+def run_own_pairs(
+    job: Job, runtime: Runtime, series: Axis, rows: np.ndarray, settings: Axis
+) -> Arrays:
+    """Run a job over these `rows` of `series` and the `settings`, whose inputs are `per_case`.
+
+    Along a zipped dimension, each row gets the outputs of its own setting throughout.
+    """
+
+    def part(is_zipped: bool) -> Axis:
+        dims = [
+            dim for dim in settings.dims if (dim in {*settings.given} & {*series.dims}) == is_zipped
+        ]
+        return Axis(tuple(dims), tuple(settings.shape[settings.dims.index(dim)] for dim in dims))
+
+    zipped, rest = part(True), part(False)
+    order = np.lexsort([among_rest := positions(rest, settings), positions(zipped, settings)])
+    own = order.reshape(zipped.size, rest.size)[positions(zipped, series)[rows]]
+
+    def picked(leaf: np.ndarray) -> np.ndarray:
+        places = own.reshape(own.shape + (1,) * (leaf.ndim - 2))
+        return leaf if leaf.shape[1] == 1 else np.take_along_axis(leaf, places, 1)
+
+    inputs = {
+        name: per_case(jax.tree.map(picked, given.tree))
+        for name, given in job.inputs.items()
+        if isinstance(given, Along) and "setting" in given.axes
+    }
+    job = replace(job, axes=job.axes | {"setting": rest.size}, inputs=job.inputs | inputs)
+    return {name: found[:, among_rest] for name, found in run_job(job, runtime).items()}

@@ -48,6 +48,7 @@ from trendscan.study.noise_priors import UnderPriors
 from trendscan.study.outliers import with_screening
 from trendscan.study.plan import Plan
 from trendscan.study.rate_curves import rate_curves
+from trendscan.study.zipped import run_own_pairs
 from trendscan.sweeps import Axis, Sweep, cross, positions
 
 MAX_TWO_CHANGES = 1000
@@ -150,7 +151,7 @@ class Comparison(Analysis):
         if self.noises.is_dict:
             outputs["noise_probability"] = (sweep,)
         outputs |= self.extras.outputs(sweep, models)
-        plan = Plan(outputs, self.compute, self.shortest, dtypes=DTYPES)
+        plan = Plan(outputs, self.compute, self.shortest, dtypes=DTYPES, with_rows=True)
         return with_screening(plan, self.outliers, self.times, self.runtime)
 
     def _settings(self, noise: Noise, axis: Axis) -> Settings:
@@ -163,14 +164,14 @@ class Comparison(Analysis):
         shares = np.stack([odds[f"{model.name}_odds"] for model in self.scored], 1)
         return np.log(shares / shares.sum(1, keepdims=True))
 
-    def compute(self, values: np.ndarray) -> Arrays:
-        """On the values as they are: `plan` sets the outliers aside."""
+    def compute(self, values: np.ndarray, rows: np.ndarray | None = None) -> Arrays:
+        """On the values as they are: `plan` sets the outliers aside. `rows` are among `series`."""
         each = [
             parts.over_suited_records(
                 self.times,
                 values,
                 noise,
-                partial(self._on_records, axis),
+                partial(self._on_records, axis, rows),
                 Rules.APART if isinstance(noise, UnderPriors) else Rules.MIXED,
             )
             for noise, axis in self.noises.crossed_with(self.others)
@@ -260,7 +261,9 @@ class Comparison(Analysis):
 
         return relevant_nodes(records.layout, settings.noise, terms_at)
 
-    def _on_records(self, axis: Axis, noise: Noise, records: Records) -> Arrays:
+    def _on_records(
+        self, axis: Axis, rows: np.ndarray | None, noise: Noise, records: Records
+    ) -> Arrays:
         settings, extras, fewest = self._settings(noise, axis), self.extras, 1
         is_plain = not (extras.names or extras.curves or self.like)
         if is_plain and (sharing := self._sharing(settings, records.layout)):
@@ -278,10 +281,16 @@ class Comparison(Analysis):
             records = records._replace(record=records.record._replace(later_covariates=later))
         inputs: dict[str, Any] = {"record": records.input, "hypotheses": per_case(hypotheses)}
         axes = {"series": records.size, "setting": axis.size}
+
+        def ran(job: Job) -> Arrays:
+            if self.series is None or rows is None:
+                return run(job, self.runtime)
+            return run_own_pairs(job, self.runtime, self.series, rows[records.rows], axis)
+
         if not (extras.names or extras.curves):
             shared = len(records.layout.counts) == 1  # the noise's work on the times
             job = Job(comparison.compare_models, axes, inputs, {}, footprint, shares_work=shared)
-            return run(job, self.runtime)
+            return ran(job)
         # A few more terms cost nothing here, and let most scales and lengths share one program.
         factors = hypotheses.factors
         terms = max([zellner.TERM_COUNTS[1], *(f.series.shape[-1] for f in factors.values())])
@@ -293,7 +302,7 @@ class Comparison(Analysis):
         if extras.curves or extras.effects:
             footprint += mixture.COMPONENTS * 32
         static, widest = {"curves": extras.curves, "wanted": extras.wanted}, {"setting": 1}
-        raw = run(Job(bands.describe_models, axes, inputs, static, footprint, widest), self.runtime)
+        raw = ran(Job(bands.describe_models, axes, inputs, static, footprint, widest))
         found = {name: raw[name] for name in ("log_bayes_factor", "log_null", "exact")}
         rule = None if isinstance(noise, UnderPriors) else nodes
         return found if self.like else found | extras.described(raw, rule, records)
