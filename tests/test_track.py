@@ -386,3 +386,19 @@ def test_impossible_and_empty_series_do_not_sink_a_batch():
 def test_bad_input(arguments, message):
     with pytest.raises(ts.InputError, match=message):
         ts.track(**{"y": Y, "likelihood": TINY} | arguments)
+
+
+def test_a_transition_zips_with_the_data():
+    values = np.random.default_rng(3).poisson(4.0, (2, 3, 12)).astype(float)
+    values[0, 1] = np.nan
+    y = xr.DataArray(values, {"site": list("abc")}, ("run", "site", "time"))
+    counts, widths = lk.Poisson(np.linspace(0, 12, 25)), [0.1, 0.5, 2]
+
+    def tracked(width):
+        return ts.track(y, counts, tr.Together(tr.RandomWalk("rate", width), tr.Reset([0.01, 0.2])))
+
+    zipped, crossed = tracked(xr.DataArray(widths, {"site": y.site})), tracked(widths)
+    own = crossed.log_evidence.isel(
+        width=xr.Variable("site", range(3)), site=xr.Variable("site", range(3))
+    )
+    xr.testing.assert_allclose(zipped.log_evidence, own.transpose("run", "site", ...))

@@ -80,6 +80,37 @@ def positions(source: Axis, target: Axis) -> np.ndarray:
     return spread(np.arange(source.size), source, target)
 
 
+class Zip(NamedTuple):
+    """How settings pair with series, along the dimensions that a DataArray shares with them.
+
+    Attributes:
+        rest: The settings' other dimensions.
+        settings: [place, rest]: the settings at each place along the shared dimensions.
+        places: Each series' place.
+    """
+
+    rest: Axis
+    settings: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, series: Axis, settings: Axis) -> "Zip":
+        def over(dims: list[str]) -> Axis:
+            coords = {
+                name: labels
+                for name, labels in settings.coords.items()
+                if {*xr.as_variable(labels).dims} <= {*dims}
+            }
+            return Axis(tuple(dims), tuple(sizes[dim] for dim in dims), coords)
+
+        sizes = dict(zip(settings.dims, settings.shape, strict=True))
+        shared = over([dim for dim in sizes if dim in settings.given and dim in series.dims])
+        rest = over([dim for dim in sizes if dim not in shared.dims])
+        cross(series, shared)  # refuses other lengths or labels
+        order = np.lexsort([positions(rest, settings), positions(shared, settings)])
+        return cls(rest, order.reshape(shared.size, rest.size), positions(shared, series))
+
+
 class Sweep(NamedTuple):
     """Hyperparameters, each with a value for every element of the axis."""
 

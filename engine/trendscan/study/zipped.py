@@ -24,7 +24,7 @@ from trendscan.series.time_axis import TimeAxis
 from trendscan.study.analysis import Analysis
 from trendscan.study.plan import Plan
 from trendscan.study.study import OF_THE_DATA, WAYS_OUT, Study
-from trendscan.sweeps import Axis, cross, positions
+from trendscan.sweeps import Axis, Zip, cross, positions
 
 
 def opened(
@@ -97,16 +97,8 @@ def run_own_pairs(
 
     Along a zipped dimension, each row gets the outputs of its own setting throughout.
     """
-
-    def part(is_zipped: bool) -> Axis:
-        dims = [
-            dim for dim in settings.dims if (dim in {*settings.given} & {*series.dims}) == is_zipped
-        ]
-        return Axis(tuple(dims), tuple(settings.shape[settings.dims.index(dim)] for dim in dims))
-
-    zipped, rest = part(True), part(False)
-    order = np.lexsort([among_rest := positions(rest, settings), positions(zipped, settings)])
-    own = order.reshape(zipped.size, rest.size)[positions(zipped, series)[rows]]
+    rest, table, places = Zip.of(series, settings)
+    own, among_rest = table[places[rows]], positions(rest, settings)
 
     def picked(leaf: np.ndarray) -> np.ndarray:
         places = own.reshape(own.shape + (1,) * (leaf.ndim - 2))

@@ -27,7 +27,8 @@ LEVEL_SPREAD = 2.0  # the prior sd of a segment's level, in multiples of the rec
 UNBROKEN_ODDS = 10  # by which the prior favours a record without any change
 KEPT_SHARE, KEPT_MEAN = 0.9, 0.623  # of squared Normal changes, and their mean then
 SHORT = 32  # values, up to which the integral is good to 1e-4; beyond, to about 0.003
-MODEST = 71  # values, up to which a few more changes can make a second peak in the variance
+MODEST = 71  # values, up to which the posterior is far from Normal, and a wider reach is cheap
+SECOND_LOOK = 2.0  # in log precision
 FIRST_RHOS = 8
 FEWEST_COUNTS = 14  # of changes that are told apart; so many that one program serves most records
 
@@ -157,6 +158,19 @@ class Integral:
         )
         return {name: a[:count] for name, a in run(job, self.runtime).items()}
 
+    def _nearest_peak(
+        self, series: np.ndarray, rho: np.ndarray, log_precision: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Its rough log mass, mean changes and log precision, by the tangent there."""
+        lanes, counts = self.lanes(series, rho), self.counts[series]
+        found = self._run(segments.survey, lanes, np.exp(log_precision), SURVEY_LANES)
+        log_mass, best = found["log_evidence"] + self.log_weights[rho], log_precision
+        if not self.prior.own:
+            best = np.log(counts / np.maximum(found["rss"], 1e-12))
+            log_mass += counts / 2 * (best - 1 + np.exp(log_precision - best))
+            log_mass += np.log(4 * np.pi / counts) / 2
+        return log_mass, found["segments"] - 1, best
+
     def surveyed(self) -> tuple[np.ndarray, np.ndarray]:
         """Each rho's rough log mass, or -inf where it is negligible; and its mean changes."""
         shape = self.g.shape
@@ -167,19 +181,10 @@ class Integral:
         done = np.zeros(shape, bool)
         while wanted.any():
             series, rho = np.nonzero(wanted)
-            log_precision, counts = self.log_precision[wanted], self.counts[series]
-            found = self._run(
-                segments.survey, self.lanes(series, rho), np.exp(log_precision), SURVEY_LANES
-            )
-            log_mass[wanted] = found["log_evidence"] + self.log_weights[rho]
-            changes[wanted], done = found["segments"] - 1, done | wanted
-            moved = np.zeros(shape)
-            if not self.prior.own:  # along the tangent in the precision, to its peak
-                best = np.log(counts / np.maximum(found["rss"], 1e-12))
-                moved[wanted] = np.abs(best - log_precision) * np.sqrt(counts / 2)
-                log_mass[wanted] += counts / 2 * (best - 1 + np.exp(log_precision - best))
-                log_mass[wanted] += np.log(4 * np.pi / counts) / 2
-                self.log_precision[wanted] = best
+            before, moved, done = self.log_precision[wanted], np.zeros(shape), done | wanted
+            log_mass[wanted], changes[wanted], after = self._nearest_peak(series, rho, before)
+            moved[wanted] = np.abs(after - before) * np.sqrt(self.counts[series] / 2)
+            self.log_precision[wanted] = after
             # A peak may hide between rhos that lie `stride` apart, each 1.6 sd from the next.
             near = log_mass > log_mass.max(1, keepdims=True) - self.reach.of_rhos - stride**2 / 2
             wanted, stride = near & (moved > 8), max(stride // 2, 1)
@@ -216,19 +221,30 @@ class Integral:
     def _where_it_matters(self, most_changes: int) -> Arrays:
         """`_windows` at the rhos that the survey picks, and beside any that it underrated.
 
-        It sees one peak in the variance, and a cutting with many changes can make a second.
+        It sees one peak in the variance, and a cutting with many changes can make a second. So it
+        looks once more, from a far smaller variance.
         """
         expected, changes = self.surveyed()
         below = expected.max(1, keepdims=True) - expected
         mean = np.where(below < 2 * self.reach.of_rhos, changes, 0).max(1)
-        needed = np.maximum((mean + 3 * np.sqrt(mean) + 4) / FEWEST_COUNTS, 1)
+        series, rho = np.arange(len(below)), below.argmin(1)
+        first = self.log_precision[series, rho]
+        rise = np.zeros(len(series))
+        if not self.prior.own:
+            mass, more, second = self._nearest_peak(series, rho, first + SECOND_LOOK)
+            matters = mass > expected.max(1) - 2 * self.reach.of_rhos
+            rise, mean = matters * (second - first), np.maximum(mean, matters * more)
+        needed = np.minimum(mean + 3 * np.sqrt(mean) + 4, most_changes + 1)
+        needed = np.maximum(needed / FEWEST_COUNTS, 1)
         counts = np.minimum(FEWEST_COUNTS << np.ceil(np.log2(needed)).astype(int), 256)
         counts = np.full_like(counts, SHORT // 2) if self.short else counts
         wanted, log_mass, parts = below < self.reach.of_rhos, np.full(below.shape, -np.inf), []
         done = wanted
         while wanted.any():
             for count in np.unique(counts[wanted.any(1)]):
-                one = self._windows(wanted & (counts == count)[:, None], int(count), most_changes)
+                one = self._windows(
+                    wanted & (counts == count)[:, None], rise, int(count), most_changes
+                )
                 np.logaddexp.at(log_mass, (one["series"], one["rho"]), one["log_mass"])
                 parts.append(one)
             least = np.maximum(expected + 1, log_mass.max(1, keepdims=True) - self.reach.of_rhos)
@@ -262,8 +278,11 @@ class Integral:
         weights = np.exp(of_rhos - of_rhos.max(1, keepdims=True))
         return np.logaddexp.reduce(of_default, 1), weights, found["precision"][:, :count]
 
-    def _windows(self, wanted: np.ndarray, counts: int, most: int) -> Arrays:
-        """Even steps of the log precision, in as many windows as it takes to hold the posterior."""
+    def _windows(self, wanted: np.ndarray, rise: np.ndarray, counts: int, most: int) -> Arrays:
+        """Even steps of the log precision, in as many windows as it takes to hold the posterior.
+
+        They go on at least until it has grown by each series' `rise`.
+        """
         size, spacing = (1, 1.0) if self.prior.own else self.reach[:2]
         series, rho = np.nonzero(wanted)
         window, parts, peak = np.zeros(len(series), int), [], np.full(len(self.counts), -np.inf)
@@ -288,6 +307,7 @@ class Integral:
             ends, inner = terms[:, [0, -1]], terms[:, [1 % size, -2 % size]]
             reach = ends + np.maximum((ends - inner) / spacing, 0) ** 2 / 2
             open_ends = reach > peak[series, None] - self.reach.of_windows
+            open_ends[:, 1] |= (step * steps)[:, -1] < rise[series]
             lane, end = np.nonzero(open_ends & (window[:, None] * [-1, 1] >= 0) & (size > 1))
             series, rho, window = series[lane], rho[lane], window[lane] + 2 * end - 1
         return _joined(parts)

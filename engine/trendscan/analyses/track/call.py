@@ -1,7 +1,9 @@
 """Have the parameters moved?"""
 
+import copy
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -17,15 +19,16 @@ from trendscan.grid.lane import Data
 from trendscan.grid.likelihoods import AR1, BINARY, COUNT, SCALE, Binomial, Likelihood
 from trendscan.grid.priors import Uniform
 from trendscan.grid.transitions import ChangePoint, Static, Transition
-from trendscan.runtime.job import Arrays
+from trendscan.runtime.job import Arrays, assembled
 from trendscan.runtime.options import RunOptions, client_for_chunks
+from trendscan.runtime.threads import concurrently
 from trendscan.series.batch import Batch
 from trendscan.series.status import Status
 from trendscan.series.time_axis import TimeAxis
 from trendscan.spec import Domain, choices, interval_ends, numbers
 from trendscan.study.plan import Plan
 from trendscan.study.study import Study
-from trendscan.sweeps import Axis, cross
+from trendscan.sweeps import Axis, Zip, cross
 
 PATHS = ("filtered", "smoothed", "predictive")
 EXTRAS = (*PATHS, "posterior", "best", "state")
@@ -94,7 +97,9 @@ def track(
     past = None if state is None else Past(state, study, extras)
     likelihood, levels = past.likelihood(likelihood) if past else likelihood, interval_ends(level)
     analysis = _Tracking(study, likelihood, transition, prior, past, extras, outcomes, levels)
-    return study.run(analysis.plan())
+    result = study.run(analysis.plan())
+    zipped = {k: v for k, v in analysis.motion.axis.coords.items() if k not in result.coords}
+    return result.assign_coords(zipped)
 
 
 class _Tracking:
@@ -137,6 +142,8 @@ class _Tracking:
             self.likelihood, log_prior, self.motion, self.time, self.origin, series, study.runtime
         )
         self.extras, self.levels = extras, levels
+        self.zip = Zip.of(self.batch.axis, self.motion.axis)
+        self.is_zipped = self.zip.rest.dims != self.motion.axis.dims and not past
         self.free = [name for name, grid in self.grids.items() if len(grid) > 1]
         self.outcomes = self._outcomes(outcomes) if "predictive" in extras else None
         nodes = enumerate(self.motion.transition.nodes())
@@ -150,6 +157,7 @@ class _Tracking:
                 f"transition shares the dimension {zipped.pop()!r} with y, and extras average over "
                 "the transition's sweep; leave out extras, or track those series one by one."
             )
+        settings = self.zip.rest if self.is_zipped else settings
         if "state" in extras and (zipped := {*priors.given} & {*self.batch.axis.dims}):
             raise InputError(f"prior shares {zipped.pop()!r} with y; rename it to keep a state.")
         grids = {name: Axis.over(f"{name}_grid", grid) for name, grid in self.grids.items()}
@@ -224,6 +232,18 @@ class _Tracking:
             values, companion = (np.c_[np.full(len(a), np.nan), a] for a in (values, companion))
         return Data(values, companion)
 
+    def _own_evidence(self, data: Data, rows: np.ndarray) -> Arrays:
+        """Each series under only the transitions that are zipped with it."""
+
+        def at(place: int) -> tuple[np.ndarray, Arrays]:
+            own, passes = np.flatnonzero(places == place), copy.copy(self.passes)
+            transition = self.motion.take(self.zip.settings[place])
+            passes.motion = self.motion._replace(axis=self.zip.rest, transition=transition)
+            return own, passes.evidence(Data(*(part[own] for part in data)))
+
+        places = self.zip.places[rows]
+        return assembled([*concurrently(partial(at, one) for one in np.unique(places))], len(rows))
+
     def compute(self, values: np.ndarray, rows: np.ndarray) -> Arrays:
         data, passes, start = self._data(values, rows), self.passes, None
         if self.past:
@@ -232,7 +252,7 @@ class _Tracking:
         if self.past or "state" in self.extras:
             found = passes.states(data, start) | {"last_value": values[:, -1]}
         else:
-            found = passes.evidence(data)
+            found = self._own_evidence(data, rows) if self.is_zipped else passes.evidence(data)
         log_evidence = found["log_evidence"]
         if np.isnan(log_evidence).any():
             raise InputError(
