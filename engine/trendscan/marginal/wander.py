@@ -55,10 +55,8 @@ def wandering_line(
     solved, _ = regression.whitening.solve(columns[..., None])
     sizes, rotation = each_matrix(jnp.linalg.eigh, jnp.einsum("ti,tjn->nij", columns, solved))
     sizes, rotation = jnp.maximum(sizes.T, 0)[:, None], jnp.moveaxis(rotation, 0, -1)
-    rotated = (
-        jnp.tensordot(regression.detrended, solved, 1),
-        *(jnp.tensordot(columns, regression.solved_line[:, j], (0, 0)) for j in range(2)),
-    )
+    given = regression.solved, *regression.solved_line.swapaxes(0, 1)
+    rotated = (jnp.tensordot(columns, one, (0, 0)) for one in given)
     values, level, time = (_dot(rotation, x[:, None])[:, None] for x in rotated)
     spread = variance / (1 + variance * sizes)
     pairs = [(level, level), (level, time), (time, time)]
