@@ -24,8 +24,6 @@ from trendscan.marginal.student import StudentMixture, quantiles, quantiles_from
 from trendscan.marginal.trend import Landmarks, TrendModel
 from trendscan.special import log_sum_exp, stored
 
-BAND_NEAR = 0.01  # of a tail probability; thinning the mixture moves it by more
-
 # A quantity's mean and variance in each component: the parts that the prior leaves, and shrinks.
 Moments = tuple[Array, Array, Array, Array]
 
@@ -126,7 +124,7 @@ def _curves(
         noise = prediction and (prediction.loadings[when], prediction.variance[when])
         distribution, mean = at_time(at[when], is_rate, noise)
         # Only a rate can be exactly 0, under the models that have no slope.
-        shape, ends = quantiles_from(before, distribution, levels, "rate" in curves, BAND_NEAR)
+        shape, ends = quantiles_from(before, distribution, levels, "rate" in curves)
         return shape, jnp.append(mean, ends)
 
     def above(time: Array) -> Array:

@@ -21,10 +21,10 @@ from trendscan.marginal.record import Record
 from trendscan.marginal.regression import EXACT_FIT, Fit
 from trendscan.marginal.trend import Landmarks, TrendModel
 from trendscan.marginal.wander import Wander
-from trendscan.special import log_sum_exp, running_sum, stored
+from trendscan.special import log_sum_exp, quick_exp, running_sum, stored, summed, time_scan
 
 COMPONENTS, FEW_COMPONENTS = 1024, 256
-G_NODES, W_STEPS = 48, 48
+G_NODES = 48
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples modulo 1 spread out evenly
 
 
@@ -98,26 +98,21 @@ def _pick(scores: Scores, node: Array, within: Array) -> Array:
     size = len(scores.shares)
     order = jnp.append(jnp.arange(0, size, 2), jnp.arange(1, size, 2))
     cumulative = running_sum(scores.shares[order])
-    return order[_place_of(within, cumulative, node)]
+    target = within * _entries(cumulative, size - 1, node)
+
+    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (bounds[0] + bounds[1]) >> 1
+        below = _entries(cumulative, middle, node) <= target
+        return jnp.where(below, middle + 1, bounds[0]), jnp.where(below, bounds[1], middle)
+
+    bounds = (jnp.zeros_like(node), jnp.full_like(node, size - 1))
+    return order[jax.lax.fori_loop(0, size.bit_length(), halve, bounds)[1]]
 
 
 def _entries(array: Array, row: Array | int, column: Array) -> Array:
     """`array[..., row, column]`, in the form that XLA gathers quickest."""
     flat, place = stored((jax.lax.collapse(array, -2), row * array.shape[-1] + column))
     return flat.at[..., place].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _place_of(quantile: Array, cumulative: Array, column: Array) -> Array:
-    """Where each `quantile` falls in its own `column` of running sums."""
-    size, target = len(cumulative), quantile * _entries(cumulative, len(cumulative) - 1, column)
-
-    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = (bounds[0] + bounds[1]) >> 1
-        below = _entries(cumulative, middle, column) <= target
-        return jnp.where(below, middle + 1, bounds[0]), jnp.where(below, bounds[1], middle)
-
-    bounds = (jnp.zeros_like(column), jnp.full_like(column, size - 1))
-    return jax.lax.fori_loop(0, (size - 1).bit_length(), halve, bounds)[1]
 
 
 def _regressions(
@@ -221,38 +216,30 @@ def thinned(
         jnp.clip(rss / total, EXACT_FIT, 1),
         jnp.asarray(record.effective_count, rss.dtype),
     )
-    most, scale = max(1, *(one[2] for one in each)), jnp.asarray(hypotheses.scale)
-    lost, mean_lost = _shrinkage(unexplained, count, columns, most, scale)
+    lost, mean_lost = _shrinkage(unexplained, count, columns, jnp.asarray(hypotheses.scale))
     variance = total * (unexplained + lost * (1 - unexplained)) / (count - 1)
     mixture = Mixture(weight, model, whole_node, parts[0], parts[1], lost, mean_lost, variance)
     return mixture, change_points
 
 
 def _shrinkage(
-    unexplained: Array, count: Array, columns: Array, most_columns: int, scale: Array
+    unexplained: Array, count: Array, columns: Array, scale: Array
 ) -> tuple[Array, Array]:
-    """1 / (1 + g): one quantile of its posterior for each component, and its mean.
-
-    That posterior scales nearly as `zellner`'s w**2, so a table at a few values of w serves all.
-    """
-    rate, pivot = count * scale**2 / 2, zellner.pivot_of(count, scale)
-    known = jnp.tile(jnp.linspace(0, 1, W_STEPS + 1).clip(1e-3) ** 2, most_columns)
-    their_columns = jnp.arange(len(known)) // (W_STEPS + 1) + 1
-    left = known / (known + pivot * (1 - known))
+    """1 / (1 + g): one quantile of its posterior for each component, and its mean."""
+    rate, log_left = count * scale**2 / 2, jnp.log(unexplained)
     # The posterior of ln g dies doubly exponentially below ln(rate), and exponentially above.
     start = jnp.log(rate) - 3
-    step = (jnp.log(rate + count / left) + 9 - start) / (G_NODES - 1)
-    log_g = start + step * jnp.arange(G_NODES)[:, None]
-    g = stored(jnp.exp(log_g))
-    terms = stored(zellner.g_terms(log_g, g, left, count, their_columns, scale))
-    cumulative = running_sum(mass := stored(jnp.exp(terms - terms.max(0))))
-    means = stored(mass / (1 + g)).sum(0) / (cumulative[-1] * known)
+    step = (jnp.log(rate + count / unexplained) + 9 - start) / (G_NODES - 1)
+    about_peak = ((columns + 1) * (log_left - jnp.log(count)) - (count - 1) * log_left) / 2
+    step, about_peak, columns = stored((step, about_peak, columns.astype(step.dtype)))
 
-    square = pivot * unexplained / (pivot * unexplained + (1 - unexplained))
-    place = W_STEPS * jnp.sqrt(square)
-    cell = place.astype(int).clip(0, W_STEPS - 1)
-    within, entry = place - cell, cell + (W_STEPS + 1) * jnp.maximum(columns - 1, 0)
-    quantile, nearest = (jnp.arange(len(place)) * GOLDEN + 0.5) % 1, entry + (within > 0.5)
-    chosen = _entries(g * known, _place_of(quantile, cumulative, nearest), nearest)
-    mean = means[entry] + within * (means[entry + 1] - means[entry])
-    return square / (square + chosen), square * mean
+    def add(sums: tuple[Array, Array], number: Array) -> tuple[tuple, Array]:
+        g = stored(quick_exp(log_g := start + step * number))
+        terms = stored(zellner.g_terms(log_g, g, unexplained, count, columns, scale))
+        mass = stored(quick_exp(terms - about_peak))
+        return (total := sums[0] + mass, sums[1] + mass / (1 + g)), total
+
+    (total, lost), cumulative = time_scan(add, (0 * step, 0 * step), jnp.arange(G_NODES))
+    target = (jnp.arange(len(unexplained)) * GOLDEN + 0.5) % 1 * total
+    below = summed(lambda number: jnp.where(cumulative[number] < target, step, 0), G_NODES)
+    return jax.nn.sigmoid(-start - below), lost / total

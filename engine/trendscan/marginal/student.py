@@ -12,7 +12,7 @@ from trendscan.special import stored
 
 TABLE_POINTS = 2048
 MAX_NEWTON_STEPS = 80
-NEAR = 1e-4
+NEAR = 1e-4  # of a tail probability
 
 
 @lru_cache(1024)
@@ -49,16 +49,15 @@ class StudentMixture:
 
 
 def quantiles(mixture: StudentMixture, levels: Array) -> Array:
-    return quantiles_from(ndtri(levels), mixture, levels, False, NEAR)[1]
+    return quantiles_from(ndtri(levels), mixture, levels, False)[1]
 
 
 def quantiles_from(
-    guess: Array, mixture: StudentMixture, levels: Array, may_be_zero: bool, near: float
+    guess: Array, mixture: StudentMixture, levels: Array, may_be_zero: bool
 ) -> tuple[Array, Array]:
     """By Newton's method: the quantiles in sds from the mean, like `guess`, and as they are.
 
-    Only with `may_be_zero` can one fall on the components at 0. The search stops within `near` of
-    a tail probability, and its last step squares that error.
+    Only with `may_be_zero` can one fall on the components at 0.
     """
     weight, centre, width, atom, cdf = (
         mixture.weight,
@@ -76,16 +75,17 @@ def quantiles_from(
         low, high = jnp.where(levels > below_zero, 0, low), jnp.where(levels < below_zero, 0, high)
     mean = centre @ weight
     sd = jnp.sqrt(stored(width**2 + (centre - mean) ** 2) @ weight)
-    tolerance = jnp.maximum(near * jnp.minimum(levels, 1 - levels), 30 * jnp.finfo(mean).eps)
+    # Newton's last step squares this error.
+    tolerance = jnp.maximum(NEAR * jnp.minimum(levels, 1 - levels), 30 * jnp.finfo(mean).eps)
 
     def improve(state: tuple) -> tuple:
         x, low, high, done, turns = state
         value, density = cdf(x)
         low, high = jnp.where(value < levels, x, low), jnp.where(value < levels, high, x)
-        newton, close = x + (levels - value) / density, jnp.abs(value - levels) < tolerance
+        newton, near = x + (levels - value) / density, jnp.abs(value - levels) < tolerance
         inside = (low < newton) & (newton < high)
-        better = jnp.where(inside, newton, jnp.where(close, x, (low + high) / 2))
-        return jnp.where(done, x, better), low, high, done | close, turns + 1
+        better = jnp.where(inside, newton, jnp.where(near, x, (low + high) / 2))
+        return jnp.where(done, x, better), low, high, done | near, turns + 1
 
     def unfinished(state: tuple) -> Array:
         *_, done, turns = state

@@ -49,7 +49,7 @@ def g_terms(
     return prior + fit / 2
 
 
-def pivot_of(count: Any, scale: Any) -> Any:
+def _pivot(count: Any, scale: Any) -> Any:
     """Any positive s is exact. With this one, the default scale needs 12 terms from n = 10."""
     return scale**2 + 16 / count
 
@@ -66,7 +66,7 @@ def _chebyshev(terms: int) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(2**14)
 def _series(count: float, columns: int, scale: float, dof: float) -> np.ndarray:
     """The Chebyshev coefficients of the nearly constant factor's fourth root."""
-    pivot = pivot_of(count, scale)
+    pivot = _pivot(count, scale)
     # The prior falls by exp(-e**4) at `start`, and the integrand's tail by exp(-22) at `stop`.
     start = math.log(count * scale**2 / 2) - 4
     for terms in FITTED_TERMS:
@@ -102,7 +102,7 @@ def fit_factors(
     for row, one in zip(series, fitted, strict=True):
         row[: len(one)] = one
     tails = None if powers == (1, 1) else np.full(counts.shape, dof - 1)
-    return Factor(counts, pivot_of(counts, scales), series.reshape(*counts.shape, -1), tails)
+    return Factor(counts, _pivot(counts, scales), series.reshape(*counts.shape, -1), tails)
 
 
 def multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None = None) -> Array:

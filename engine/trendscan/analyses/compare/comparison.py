@@ -300,7 +300,7 @@ class Comparison(Analysis):
         inputs["hypotheses"] = per_case(hypotheses._replace(factors=factors))
         inputs |= {"asked": per_case(extras.asked(records)), "levels": extras.levels}
         if extras.curves or extras.effects:
-            footprint += mixture.COMPONENTS * 32
+            footprint += mixture.COMPONENTS * mixture.G_NODES
         static, widest = {"curves": extras.curves, "wanted": extras.wanted}, {"setting": 1}
         raw = ran(Job(bands.describe_models, axes, inputs, static, footprint, widest))
         found = {name: raw[name] for name in ("log_bayes_factor", "log_null", "exact")}
