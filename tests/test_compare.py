@@ -230,3 +230,12 @@ def test_rho_in_a_batch_of_unlike_lengths_is_each_series_own():
     for name in ("rho_mean", "rho_upper", "rho_posterior"):
         alone = [ts.compare(one, **settings)[name] for one in y]
         np.testing.assert_allclose(batch[name], alone, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_skewed_record_keeps_its_large_values_but_not_a_typo():
+    """Without the allowance for skewness, half of these series lose a value."""
+    y = np.random.default_rng(0).exponential(size=(64, 60)) * np.linspace(1, 2, 60)
+    y[0, 9] = 500
+    aside = ts.compare(y, "linear", 0.0).set_aside
+    assert aside[0] == 1 and (aside > 0).mean() < 0.15

@@ -4,6 +4,7 @@ A spike is added to a line in AR(1) noise, at the time and the rho that make the
 (Fox 1972). The value is then put between its neighbours and the search is repeated, so that one
 outlier cannot mask another. All up to the last spike whose t passes its bar are outliers (Rosner
 1983). Only a value that jumps out and back is tried, which spares a step or a steep curve.
+Where the other values are skewed, as annual maxima are, the bar is higher on their long side.
 """
 
 from functools import partial
@@ -20,6 +21,7 @@ from trendscan.marginal.regression import EXACT_FIT, Regression
 MOST = 3
 RHOS = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.98])
 FALSE_ALARM = 0.005  # for each record and search, in white noise of known rho
+SKEW_ERRORS, SKEW_RISE = 1.3, 6  # each unit of skewness beyond so many errors adds so many bars
 LEAST_T = 4  # below which a value is not gross, however short the list that it heads
 
 
@@ -48,13 +50,23 @@ def _jumps(values: Array, count: Array) -> tuple[Array, Array]:
     return jnp.where(at_end, jump, (before + after) / 2), apart
 
 
+def _skewness(record: Record, values: Array) -> Array:
+    """Of the shocks about a line, taken forwards and backwards in time alike."""
+    time, real = record.real * record.time, record.real
+    rest = real * (values - real @ values / record.count - time * (time @ values) / (time @ time))
+    pairs = real[1:] * jnp.stack([rest[1:], rest[:-1]])
+    shocks = pairs - rest[1:] @ rest[:-1] / (rest @ rest) * pairs[::-1]
+    square, cube = ((shocks**power).sum() / (2 * record.count - 2) for power in (2, 3))
+    return jnp.where(square > EXACT_FIT, cube / square**1.5, 0)
+
+
 def _search(record: Record, bars: Array, noise: Noise) -> Array:
     errors = None
     if record.errors is not None and record.typical_error is not None:
         errors = record.errors * (record.typical_error / record.unit)
         record = record._replace(errors=None, typical_error=None)
 
-    def worst(values: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
+    def worst(values: Array, number: Array) -> tuple[Array, tuple]:
         regression = Regression(record._replace(values=values), noise)
         spiked = regression.with_spikes(regression.line, [jnp.asarray(record.time)])
         jumps, apart = _jumps(regression.detrended, jnp.asarray(record.count))
@@ -65,12 +77,15 @@ def _search(record: Record, bars: Array, noise: Noise) -> Array:
         place = misfit[:, node].argmin()
         rss = jnp.maximum(spiked.rss[place, node], EXACT_FIT * regression.level.rss[node])
         t = jnp.sqrt((regression.line.rss[node] / rss - 1) * (regression.count - 3 - number))
-        return values.at[place].add(-jumps[place]), (place, apart[place] * t)
+        return values.at[place].add(-jumps[place]), (
+            place,
+            apart[place] * t * jnp.sign(jumps[place]),
+        )
 
     values = jnp.asarray(record.values)
-    found: tuple[Array, Array] = jax.lax.scan(worst, values, jnp.arange(MOST))[1]  # type: ignore[arg-type]
-    places, t = found
-    gross = jnp.cumsum((t > bars)[::-1])[::-1] > 0
+    rest, (places, t) = jax.lax.scan(worst, values, jnp.arange(MOST))
+    skew = jnp.sign(t) * _skewness(record, rest) - SKEW_ERRORS * jnp.sqrt(6 / record.count)
+    gross = jnp.cumsum((jnp.abs(t) > bars * (1 + SKEW_RISE * jnp.maximum(skew, 0)))[::-1])[::-1] > 0
     # Where most values repeat the one before, as in rare counts, the others are the record.
     gross &= 2 * (record.real[1:] & (values[1:] != values[:-1])).sum() >= record.count
     return jnp.where(gross, places, -1)
