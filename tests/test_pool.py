@@ -104,3 +104,15 @@ def test_the_pooled_detector_allows_for_the_stations_spread():
     assert result.false_alarm_rate.sel(detector="pooled").max() < 0.05
     assert result.false_alarm_rate.sel(detector="alone", stations=3) > 0.3
     assert result.power.sel(stations=100).min() > 0.9
+
+
+@pytest.mark.slow
+def test_an_effect_allows_for_weather_that_follows_the_property():
+    """A 95% interval misses over 8 of 40 with chance 1e-4. Independent errors miss half."""
+    rng, misses = np.random.default_rng(4), 0
+    for _ in range(40):
+        height = rng.normal(size=20)
+        y = 0.5 * rng.normal(size=(20, 30)) + rng.normal(size=30) * (1 + 0.5 * height[:, None])
+        found = ts.pool(y, by={"height": height}, noise=ts.noise.White(), outliers="keep")
+        misses += not found.effect_lower.item() < 0 < found.effect_upper.item()
+    assert misses <= 8

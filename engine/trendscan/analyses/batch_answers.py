@@ -18,6 +18,7 @@ from trendscan.study.on_workers import called_on_a_worker
 from trendscan.study.plan import ENDS
 
 MOST_SERIES, MOST_VALUES = 10_000, 2**21
+UNLIKE = 10  # times the usual sd, beyond which a series is taken for another quantity
 POOLED_TIMES = 400  # beyond which pooling is too slow to do unasked
 
 
@@ -89,13 +90,21 @@ def _regional(
     level: float,
     runtime: Runtime,
 ) -> dict[str, Any]:
-    """`pool`'s answer, or nothing where the series are no network of annual records."""
+    """`pool`'s answer, or nothing where the series are no network of like annual records."""
     from trendscan.analyses.pool.region import NoOverlap, Region
 
     present = ~np.isnan(values).all(0)
     own = TimeAxis(times.values[present], times.is_calendar)
     annual = not times.within_years(values).any()
-    if len(values) > 1 and annual and len(own) <= POOLED_TIMES and runtime.precision == "float64":
+    scatter = np.sort(np.nanstd(values, 1))
+    alike = scatter[-1] <= UNLIKE * scatter[(len(scatter) - 1) // 2]
+    if (
+        len(values) > 1
+        and annual
+        and alike
+        and len(own) <= POOLED_TIMES
+        and runtime.precision == "float64"
+    ):
         with suppress(NoOverlap):
             region = Region(own, values[:, present], weights, np.empty((len(values), 0)), runtime)
             found = region.summary(noise, level)

@@ -95,7 +95,8 @@ class Region:
     def _effect_variances(self, solution: Solution) -> np.ndarray:
         size = len(self.times)
         covariance = np.linalg.pinv(solution.information, 1e-13, hermitian=True)
-        return np.diag(covariance)[size:] * solution.rss / self.network.dof
+        independent = np.diag(covariance)[size:] * solution.rss / self.network.dof
+        return independent + self.network.effect_weather(solution)
 
     def effects(self, level: float) -> Arrays:
         """The change in a station's trend for each unit of each property."""

@@ -120,6 +120,25 @@ class Network:
         residuals -= self.seen * residuals.sum(1, keepdims=True) / self.seen.sum(1, keepdims=True)
         return np.asarray(slopes) - self.properties @ effects, residuals
 
+    def effect_weather(self, solution: Solution) -> np.ndarray:
+        """What each effect's variance gains where like stations have like weather.
+
+        An effect is a weighted sum of the values. Its terms are added up year by year, which
+        keeps the products between stations that independent noise would leave out.
+        """
+        counts = self.seen.sum(1, keepdims=True)
+        about = self.seen * (self.time - self.seen @ self.time[:, None] / counts)
+        terms = self.departures(solution)[1] * about / (about**2).sum(1, keepdims=True)
+        trust = self.weights / (solution.spread**2 + 1 / np.asarray(self.stations.time_norm))
+        centred = self.properties - trust @ self.properties / trust.sum()
+        shares = np.linalg.solve(centred.T * trust @ centred, centred.T * trust)
+        yearly, years = shares @ terms, self.weights @ counts[:, 0] / self.weights.sum()
+        whole = (yearly**2).sum(1)
+        rho = np.vecdot(yearly[:, 1:], yearly[:, :-1]) / np.maximum(whole, 1e-300)
+        rho = np.clip(rho + (4 + 6 * rho) / years, 0, MOST_RHO)  # a fitted line hides memory
+        between = np.maximum(whole - shares**2 @ (terms**2).sum(1), 0)
+        return between * (1 + rho) / (1 - rho) * years / max(years - 6, 1)
+
     def residual_rho(self, solution: Solution) -> float:
         """The pooled lag-one correlation, less the bias from fitting each station's line."""
         _, residuals = self.departures(solution)
