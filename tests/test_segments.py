@@ -124,3 +124,14 @@ def test_the_quick_integral_finds_a_second_peak(monkeypatch):
     assert {0, 8} <= set(fine.changes.values)
     assert_allclose(quick.changes_posterior, fine.changes_posterior, atol=0.01)
     assert_allclose(quick.rho, fine.rho, atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_line_in_slow_noise_gets_an_interval_that_covers():
+    """A 95% interval misses over 8 of 40 with chance 1e-4. In AR(1) noise a third miss."""
+    rng = np.random.default_rng(3)
+    slow = signal.lfilter([0.44], [1, -0.9], rng.normal(size=(40, 145)))[:, 100:]
+    y = slow + rng.normal(size=slow.shape) + 0.1 * np.arange(45)
+    found = ts.segments(y, outliers="keep").isel(segment_number=0)
+    covered = (found.segment_rate_lower < 0.1) & (found.segment_rate_upper > 0.1)
+    assert (found.changes == 0).sum() > 30 and (~covered & (found.changes == 0)).sum() <= 8

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan.marginal.noise import NEGLIGIBLE
-from trendscan.marginal.segments import OWN_DOF, Lanes, Sums
+from trendscan.marginal.segments import Lanes, Sums, described
 from trendscan.special import quick_exp, stored
 
 
@@ -62,17 +62,4 @@ def _segments(
     sums = Sums(lane, precision[None], own)
     segment, size = sums.segment(starts, stops - 1), 1.0 * (stops - starts)
     level, line = sums.log_shapes(segment, size)
-    variance = 1 / precision + 0 * level
-    if own:
-        variance = (OWN_DOF * variance + segment.line_rss) / (OWN_DOF + size - 2)
-    slope, slope_variance = segment.slope, variance / segment.slope_precision
-    is_line = jax.nn.sigmoid(line - level)
-    return {
-        "is_line": is_line,
-        "variance": variance,
-        "rate": slope,
-        "rate_variance": slope_variance,
-        "level": segment.level - is_line * segment.lean * slope,
-        "level_variance": variance / segment.level_precision
-        + is_line * segment.lean**2 * slope_variance,
-    }
+    return described(segment, jax.nn.sigmoid(line - level), precision, size, own)

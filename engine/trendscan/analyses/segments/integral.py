@@ -95,6 +95,7 @@ class Integral:
 
     Attributes:
         log_precision: The middle of the noise's posterior, or the centre of segments' own prior.
+        unbroken: After `posterior`, unless rho is fixed: `segments.unbroken`'s outputs.
     """
 
     def __init__(self, records: Records, rows: np.ndarray, prior: Prior, runtime: Runtime) -> None:
@@ -119,6 +120,7 @@ class Integral:
         counts, _, spacing, *_ = records.layout
         own = [a[rows] if np.size(a) > 1 else a for a in (counts, spacing)]
         self.layout = Layout(own[0], self.length, own[1])
+        self.unbroken: Arrays = {}
         self._series = (time, values, step)
 
     def lanes(self, series: np.ndarray, rho: np.ndarray) -> Lanes:
@@ -210,7 +212,8 @@ class Integral:
             )
         rhos = joint[..., 0] + 1e-290 * joint.any(2)
         if self.prior.rho is None:
-            log_none, rhos, precision[..., 0] = self._unbroken()
+            rhos, self.unbroken = self._unbroken()
+            log_none = np.logaddexp.reduce(self.unbroken["log_evidence"], 1)
         log_none += math.log(UNBROKEN_ODDS)
         whole = np.logaddexp(log_none, log_changed)
         rescaled = np.exp(np.minimum(total - whole, 700))[:, None]
@@ -252,10 +255,10 @@ class Integral:
             done = done | wanted
         return _joined(parts)
 
-    def _unbroken(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Without a change: the log evidence, and each rho's weight and mean precision.
+    def _unbroken(self) -> tuple[np.ndarray, Arrays]:
+        """Without a change: each rho's weight, and the one segment at each node.
 
-        That evidence is in `compare`'s noise, whose slow part mimics changes.
+        Those are the nodes of `compare`'s noise, whose slow part mimics changes.
         """
         layout, count = self.layout, len(self.rhos)
         if self.short:  # one fine rule for all
@@ -274,9 +277,9 @@ class Integral:
         axes, footprint = {"series": len(self.counts)}, layout.footprint(nodes, self.length)
         job = Job(segments.unbroken, axes, inputs, {"own": self.prior.own}, footprint)
         found = run(job, self.runtime)
-        of_rhos, of_default = np.split(found["log_evidence"], [count], 1)
+        of_rhos = found["log_evidence"][:, :count]
         weights = np.exp(of_rhos - of_rhos.max(1, keepdims=True))
-        return np.logaddexp.reduce(of_default, 1), weights, found["precision"][:, :count]
+        return weights, {name: array[:, count:] for name, array in found.items()}
 
     def _windows(self, wanted: np.ndarray, rise: np.ndarray, counts: int, most: int) -> Arrays:
         """Even steps of the log precision, in as many windows as it takes to hold the posterior.
