@@ -310,3 +310,17 @@ def test_a_guessed_encoding_is_named_with_its_remedy(tmp_path):
         "read as cp1252; if names look wrong, set encoding=" in ts.load(tmp_path / "t.csv").reading
     )
     assert ts.load(tmp_path / "t.csv", encoding="cp1250").name == "Łódź"
+
+
+@pytest.mark.parametrize("fill", [32767, -32767, -9999.99, -99999.9, -1e20, -9])
+def test_common_fill_values_are_gaps(tmp_path, fill):
+    values = [fill, 104, 119, fill, 97, 110]
+    (path := tmp_path / "days.csv").write_text(
+        "year,day\n" + "".join(f"{2000 + n},{value}\n" for n, value in enumerate(values))
+    )
+    assert ts.load(path).dropna("time").values.tolist() == [104, 119, 97, 110]
+
+
+def test_a_frost_of_nine_degrees_is_kept(tmp_path):
+    (path := tmp_path / "frost.csv").write_text("year,low\n2000,-9\n2001,-1\n2002,1\n2003,0\n")
+    assert ts.load(path).values.tolist() == [-9, -1, 1, 0]

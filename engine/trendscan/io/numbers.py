@@ -22,8 +22,10 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u2013", "--", " '\u2019\xa0\u202f")
-_NINES = [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999, 9999, 9999.9, 99999, 999999]
-_SENTINELS = [*_NINES, *(-nines for nines in _NINES), -9.99, -9.999, -32768, 1e20, -1e30, 1e30]
+_NINES = [float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 10) for part in range(5)]
+_LARGE = [*_NINES, 32767, 32768, 65535, 1e20, 1e30]
+_SENTINELS = [*_LARGE, *(-large for large in _LARGE), -9.99, -9.999]
+_AMONG_POSITIVES = [-9, -9.9]  # which are common as real temperatures
 _FLAGGED = re.compile(r"(?<=\d)\s?[*#\u2020]+$")  # as publishers mark estimates
 UNSAVED = "=unsaved"  # stands for a workbook's formula whose value was never stored
 _DECLARED = re.compile(
@@ -127,7 +129,13 @@ def mask_sentinels(
     if "none" not in missing:
         marks += _numeric(_DECLARED.findall(preamble))
         marks += np.unique(values[is_unwritten(values)]).tolist()
-        suspect = np.isin(values, _in_either_precision(_SENTINELS) + marks)
+        with np.errstate(over="ignore"):
+            rounded = values.astype(np.float32)
+        suspect = np.isin(rounded, np.array(_SENTINELS, np.float32)) | np.isin(values, marks)
+        if not (
+            (values < 0) & ~suspect & ~(small := np.isin(rounded, np.float32(_AMONG_POSITIVES)))
+        ).any():
+            suspect |= small
         others = values[~suspect & ~np.isnan(values)]
         for sentinel in np.setdiff1d(values[suspect], marks):
             if _stands_apart(sentinel, others):
