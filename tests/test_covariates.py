@@ -14,6 +14,7 @@ from trendscan.noise import AR1, ARMA, LongMemory
 from trendscan.report.summaries import summarise
 from trendscan.series.batch import Batch
 from trendscan.study.adjustments import Adjustments
+from trendscan.study.ensemble import ensemble_dim
 
 RNG = np.random.default_rng(0)
 TIME = np.delete(np.arange(1970, 2000), [5, 6, 20])
@@ -162,3 +163,19 @@ def test_sensitivity_draws_replicates_without_the_covariates_part():
     expected = special.logsumexp(ts.compare(Y, **settings).log_bayes_factor, b=1 / 3)
     assert_allclose(plain.conclusion, expected)
     assert_allclose(louder.replicate_mean, plain.replicate_mean, atol=1e-3)
+
+
+def test_a_trending_covariate_is_not_held_at_its_mean():
+    time = np.arange(30.0)
+    y = time + np.random.default_rng(0).normal(size=30)
+    with pytest.raises(ts.InputError, match="'co2' has a trend and no value at 30"):
+        ts.forecast(y, 35, covariates={"co2": time**2})
+
+
+def test_runs_with_their_own_weather_are_no_ensemble():
+    own = np.random.default_rng(0).normal(size=(5, 40))
+    runs, versions = (
+        Batch(xr.DataArray(values, dims=("realization", "time")))
+        for values in (own, own[0] + 0.3 * own)
+    )
+    assert not ensemble_dim(runs, None) and ensemble_dim(versions, None) == "realization"

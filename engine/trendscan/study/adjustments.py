@@ -24,6 +24,7 @@ from trendscan.study.plan import ENDS, Plan
 from trendscan.sweeps import Axis
 
 ADJUSTMENTS = ("covariates", "lag", "errors")
+MOST_TREND = 0.25  # of a covariate's variance, for a forecast to hold it at its mean
 Planner = Callable[[TimeAxis], Plan]
 
 
@@ -80,7 +81,16 @@ class Adjustments:
         if self.covariates is None:
             return None
         lag = next(k for k, one in enumerate(self.tables) if (one == times.covariates).all())
-        return (self.covariates.at(at)[lag] - self.centres) / self.scales
+        later, time = self.covariates.at(at)[lag], times.values - times.values.mean()
+        explained = (time @ self.tables[lag]) ** 2 / (time @ time * len(time))
+        for name, column, share in zip(self.covariates.names, later.T, explained, strict=True):
+            if np.isnan(column).any() and share > MOST_TREND + 4 / len(time):
+                raise InputError(
+                    f"the covariate {name!r} has a trend and no value at "
+                    f"{at[np.isnan(column)][0]:g}, so holding it at its mean would undo that "
+                    f"trend; give its values up to {at[-1]:g}, such as a scenario's."
+                )
+        return (later - self.centres) / self.scales
 
     def axes(self, batch: Batch, row: int = 0) -> list[TimeAxis]:
         """For each lag, the time axis of one of the batch's series."""

@@ -23,10 +23,14 @@ CENTRES = {"interval": "posterior_mean", "rho": "rho_mean"}
 
 
 def ensemble_dim(batch: Batch, ensemble: Any) -> str | bool:
-    """The members' dimension, or False. By default it, or each member, is called a realization."""
+    """The members' dimension, or False.
+
+    By default it, or each member, is called a realization, and the members share their weather.
+    """
     dims = batch.axis.dims
     if ensemble is None:
-        return next((dim for dim in dims if _is_of_realizations(dim, batch.axis)), False)
+        named = (dim for dim in dims if _is_of_realizations(dim, batch.axis))
+        return next((dim for dim in named if _move_together(batch, dim)), False)
     if ensemble is False:
         return False
     if not dims or (ensemble is True and len(dims) > 1):
@@ -41,6 +45,14 @@ def _is_of_realizations(dim: str, axis: Axis) -> bool:
     labels = xr.as_variable(axis.coords[dim]).values if dim in axis.coords else [dim]
     named = REALIZATION.fullmatch(dim) or all(REALIZATION.fullmatch(str(k)) for k in labels)
     return bool(named) and axis.shape[axis.dims.index(dim)] > 1
+
+
+def _move_together(batch: Batch, dim: str) -> bool:
+    """Whether their changes from time to time correlate by over a half. A model's runs do not."""
+    position = batch.axis.dims.index(dim)
+    changes = np.moveaxis(np.diff(batch.values()).reshape(*batch.axis.shape, -1), position, 0)
+    first, second = np.nan_to_num([changes[1:] + 0 * changes[:-1], changes[:-1] + 0 * changes[1:]])
+    return bool(4 * np.vdot(first, second) >= np.vdot(first, first) + np.vdot(second, second))
 
 
 def mean_of_members(batch: Batch, dim: str) -> Batch:
