@@ -261,3 +261,12 @@ def test_the_surge_statistic_equals_dense_fits_at_every_hinge():
     thresholds = np.outer(expected, [1 - 1e-8, 1 + 1e-8]).ravel()
     found = ts.power(source, dt.Surge(threshold=thresholds), 24, 5)
     assert_allclose(5 * found.power, [5, 4, 4, 3, 3, 2, 2, 1, 1, 0])
+
+
+def test_a_coarse_sweep_still_finds_the_detectable_slope():
+    """The power of a one-sided z test is ndtr(slope - 1.645), which is 0.9 at 2.927."""
+    slopes = np.array([0.5, 2, 4.5])
+    power = xr.DataArray(stats.norm.cdf(slopes - 1.645), {"slope": slopes})
+    found = with_answers(xr.Dataset({"power": power, "standard_error": 0 * power}), 0.9)
+    assert_allclose(found.detectable_slope, 2.927, atol=1e-3)
+    assert found.detectable_slope_error > 0.1

@@ -1,5 +1,7 @@
 """What planners read off a power surface."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
@@ -13,6 +15,8 @@ ANSWERS = {
     "change": "detectable_change",
     "size": "detectable_size",
 }
+COUNTS = ("n", "stations")
+SURE = 1e-4  # the least chance of a miss that a simulation is taken to show
 
 
 def _crossing(power: np.ndarray, along: np.ndarray, target: float) -> np.ndarray:
@@ -26,16 +30,33 @@ def _crossing(power: np.ndarray, along: np.ndarray, target: float) -> np.ndarray
     return np.where(holds[..., -1], crossing[..., 0], np.nan)
 
 
+def _probit_crossing(
+    power: np.ndarray, along: np.ndarray, target: float, logarithmic: bool
+) -> np.ndarray:
+    """For the coarse sweeps of an effect or a count, against which power's probit is straighter."""
+    from scipy.special import ndtri
+
+    edge = min(SURE, target / 2, (1 - target) / 2)
+    probit = ndtri(np.clip(power, edge, 1 - edge))
+    found = _crossing(probit, np.log(along) if logarithmic else along, ndtri(target))
+    return np.exp(found) if logarithmic else found
+
+
 def _answer(result: xr.Dataset, dim: str, sign: int, target: float) -> np.ndarray:
-    """The crossing and its error, stacked, among the values of `dim` with this sign."""
+    """The crossing and its error, stacked, among the values of `dim` with this sign.
+
+    The error adds half of how far a straight interpolation would differ.
+    """
     along = sign * result[dim].values
     order = np.argsort(along, kind="stable")[np.count_nonzero(along < 0) :]
     power, error = (
         result[name].variable.transpose(..., dim).values[..., order]
         for name in ("power", "standard_error")
     )
-    middle, early, late = (_crossing(power + k * error, along[order], target) for k in (0, 1, -1))
+    crossing = _crossing if dim == "n" else partial(_probit_crossing, logarithmic=dim in COUNTS)
+    middle, early, late = (crossing(power + k * error, along[order], target) for k in (0, 1, -1))
     spread = np.where(np.isnan(late), middle - early, (late - early) / 2)
+    spread = np.hypot(spread, (middle - _crossing(power, along[order], target)) / 2)
     # Power that holds from the sweep's first value on may have crossed anywhere below it.
     return np.stack([middle, np.where((power >= target).all(-1), np.nan, spread)])
 
@@ -61,7 +82,7 @@ def with_answers(result: xr.Dataset, target: float) -> xr.Dataset:
             found = dict(zip([name], found.values(), strict=False))
         dims = [other for other in result["power"].dims if other != dim]
         for label, (value, error) in found.items():
-            answer = np.ceil(value - 1e-9) if dim in ("n", "stations") else value
+            answer = np.ceil(value - 1e-9) if dim in COUNTS else value
             for key, array in ((label, answer), (f"{label}_error", error)):
                 result[key] = dims, array, attrs_of(key, result.attrs)
     return result
