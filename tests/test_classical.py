@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import trendscan as ts
-from trendscan.runtime import tuning
 
 
 def golden(name):
@@ -56,7 +55,7 @@ def test_sen_by_search(monkeypatch, rounded):
     y = rng.normal(size=31) + time / 10
     y = np.round(y) if rounded else y
     y[3] = np.nan  # 435 pairs: an odd number, so the median is one of the slopes
-    monkeypatch.setattr(tuning, "LISTED_PAIRS", 0)
+    monkeypatch.setattr("trendscan.analyses.sen.LONGEST", 0)
     expected = stats.theilslopes(np.delete(y, 3), np.delete(time, 3)).slope
     assert_allclose(ts.mann_kendall(y, "sen").sen_slope, expected, rtol=1e-8)
 

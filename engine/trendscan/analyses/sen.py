@@ -72,7 +72,8 @@ def _searched(time: np.ndarray, values: np.ndarray, taus: np.ndarray) -> list[fl
     def excess(tau: float, slope: float) -> float:
         return np.nan_to_num(kendalltau(time, values - slope * time).statistic) - tau
 
-    return [
+    roots = [
         brentq(partial(excess, tau), -reach, reach, xtol=reach * 1e-15, rtol=1e-10, maxiter=200)
         for tau in taus
     ]
+    return [root if abs(root) > reach * 1e-13 else 0.0 for root in roots]  # where ties pile up

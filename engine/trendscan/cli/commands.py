@@ -29,7 +29,7 @@ from trendscan.errors import InputError
 
 app = typer.Typer(
     help="Bayesian trend detection for climate and phenology series.",
-    epilog="Numbers may be lists (0,0.5), ranges (10:100:5), linspace(a,b,n) or geomspace(a,b,n).",
+    epilog="Numbers may be lists (0,0.5), ranges (10:90:5), linspace(a,b,n) or geomspace(a,b,n).",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -447,7 +447,7 @@ def run(
         lines = (
             [json.dumps(titles)]
             if writing.json
-            else [f"{name:18}{title}" for name, title in titles.items()]
+            else [f"{name:22}{title}" for name, title in titles.items()]
         )
         print("\n".join(lines))
         return

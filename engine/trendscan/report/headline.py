@@ -9,6 +9,10 @@ from trendscan.analyses.check_fit import CHANGES_ALARM
 from trendscan.analyses.verdicts import CONVINCING, side
 from trendscan.report.wording import factor, headline_rate, per_decade, tenfold
 
+CHANGE_NOT_LINE = (
+    "The interval includes 0: the evidence is for a change, and not for a steady rise or fall."
+)
+
 
 def headline(result: xr.Dataset, row: dict[str, Any], level: str) -> str:
     (name, words), units = headline_rate(result), per_decade(result)
@@ -31,10 +35,7 @@ def headline(result: xr.Dataset, row: dict[str, Any], level: str) -> str:
     elif row["verdict"] == "inconclusive":
         more.append("This record cannot tell a trend from drifting noise.")
     if name == "trend" and row["verdict"] == "trend" and not excludes_zero:
-        more.append(
-            "The interval includes 0: the evidence is for a change, and not for a steady rise or "
-            "fall."
-        )
+        more.append(CHANGE_NOT_LINE)
     if has_more_changes(row):
         more.append("One change is not enough to describe this record, so treat that with care.")
     if row.get("kept_verdict", row["verdict"]) != row["verdict"]:

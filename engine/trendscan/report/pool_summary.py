@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from trendscan.report.headline import evidence_words
+from trendscan.models.trends import MODELS
+from trendscan.report.headline import CHANGE_NOT_LINE, evidence_words
 from trendscan.report.wording import (
     Summary,
+    factor,
     figure,
     per_decade,
     row_table,
@@ -35,7 +37,7 @@ def regional_sentence(result: xr.Dataset, prefix: str = "") -> str:
     if verdict == "no trend":
         return f"{sentence} That rules out only a trend outside the interval."
     if verdict == "trend" and lower < 0 < upper:
-        return f"{sentence} The interval includes 0: a change is surer than a steady one."
+        return f"{sentence} {CHANGE_NOT_LINE}"
     if verdict != "trend" and not lower < 0 < upper:
         return f"{sentence} The interval excludes 0, but drifting noise alone could have made that."
     return sentence
@@ -57,7 +59,12 @@ def summarise_pool(result: xr.Dataset) -> Summary:
     used, units, settings = result.status == "ok", units_of_change(result), settings_of(result)
     count, present = int(used.sum()), result.stations[result.stations > 0]
     properties = result["property"].values.tolist() if "effect" in result else []
+    shapes = ", ".join(
+        f"{factor(one.item())} for {MODELS[one.model.item()].words}"
+        for one in result.log_bayes_factor
+    )
     findings = [
+        f"Against no change, the Bayes factor is {shapes}.",
         f"It pools {count:,} series, weighted {result.attrs['weighting']}, of which "
         f"{int(present.min()):,} to {int(present.max()):,} have a value at any one time.",
         *(_effect(result, name) for name in properties),
@@ -79,7 +86,10 @@ def summarise_pool(result: xr.Dataset) -> Summary:
     columns: dict[str, Any] = {words: (result[name], tenfold) for words, name in ends.items()}
     order = np.argsort(result.station_trend.values.ravel(), kind="stable")[:count]
     table = row_table("Series, by their trends", columns, MAX_ROWS if used.ndim == 1 else 30, order)
-    table.note = f"In {per_decade(result)}, shrunk towards the region's. {table.note}"
+    table.note = (
+        f"In {per_decade(result)}, shrunk towards the region's. Unpooled is not shrunk, but is "
+        f"also free of the shared weather, unlike a series' trend in `analyse`. {table.note}"
+    )
     methods = (
         "A hierarchical model gave each series a level with a flat prior and a Normal slope, and "
         "AR(1) noise with one variance and one estimated correlation. All series shared a year "

@@ -25,7 +25,7 @@ from trendscan.report.wording import (
 )
 
 MOST_SPELT_OUT = 3
-EXCESSIVE = 0.075  # a false-alarm rate
+CAUTIOUS, EXCESSIVE = 0.01, 0.075  # false-alarm rates
 
 
 def _with_error(
@@ -60,7 +60,11 @@ def _verdict(result: xr.Dataset, target: str) -> str:
         return f"No record of up to {longest} years gives {target}. {spread}"
     low, high = figure(years.min()), figure(years.max())
     verdict = f"{target} takes {low if low == high else f'{low} to {high}'} years"
-    if (years == result.n[0]).all():
+    if years.dims == ("stations",):
+        most = years.dropna("stations").sortby("stations")[-1]
+        network = tally(most.stations.item(), "station", "stations")
+        verdict = f"With {network}, {target} takes {figure(most)} years"
+    if (years.min() if years.dims == ("stations",) else years.max(skipna=False)) == result.n[0]:
         verdict += " or fewer, the least tried"
     if short := int(years.isnull().sum()):
         verdict += f"; in {short} of the {years.size} settings, {longest} years are too few"
@@ -150,7 +154,8 @@ def _simulated(result: xr.Dataset) -> list[str]:
     calibrated = f", with its threshold set to {100 * rate:g}% false alarms" if rate else ""
     tested = f"Tested by {_briefly(settings['detector'], 'detectors')}{calibrated}."
     if "record_values" not in facts:
-        return [f"Simulated {_briefly(source, 'sources')}. {tested}"]
+        drawn = _briefly(source, "sources")
+        return [f"Simulated {drawn}{', with slopes per year' * ('slope' in drawn)}. {tested}"]
     count, gaps, trend = facts["record_values"], facts["record_gaps"], source["trend"]
     named = {
         "keep": f"the record's fitted curve, {MODELS[facts['record_model']].words},",
@@ -193,6 +198,8 @@ def summarise_power(result: xr.Dataset) -> Summary:
             "Power means little at that false-alarm rate; --false-alarm 0.05 calibrates each "
             "threshold."
         )
+    if alarms.max() < CAUTIOUS and rate is None:
+        findings.append("That is a cautious test; --false-alarm 0.05 gives the power at 5%.")
     calibration = (
         f"Thresholds were set to a false-alarm rate of {rate} on separate draws. " if rate else ""
     )
@@ -200,7 +207,8 @@ def summarise_power(result: xr.Dataset) -> Summary:
         f"{settings['replicates']:,} series per setting were drawn from "
         f"{spec_text(settings['source'])} with seed {result.attrs['seed']}, and tested by "
         f"{spec_text(settings['detector'])}. False alarms are detections in the same draws "
-        f"without the trend. {calibration}Errors are Monte Carlo standard errors."
+        f"without the trend. {calibration}Errors are Monte Carlo standard errors, with an "
+        "allowance for any interpolation."
     )
     tables = [*_answers(result, target), _rates(result)]
     return Summary(

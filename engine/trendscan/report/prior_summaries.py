@@ -104,6 +104,7 @@ def summarise_sensitivity(result: xr.Dataset) -> Summary:
     span = f"is {low}" if low == high else f"ranges from {low} to {high}"
     findings = [f"The conclusion, {name}, {span}."]
     if settings["of"] == "slope":
+        verdict += " That is for one straight line; `analyse` also weighs bends and steps."
         findings.append(f"The priors are on the rate, in {per_year(result)}.")
     findings += _most_influential(result) + _bounds(result)
     sceptic = shown_position(result)

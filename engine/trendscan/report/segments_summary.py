@@ -25,7 +25,7 @@ from trendscan.report.wording import (
 )
 
 NEAR = 2  # times on each side of a change
-SURE = 0.9
+SURE, SURE_DATE = 0.9, 0.7
 SHAPES = {"either": "a level or a line, with even odds", "level": "a level", "line": "a line"}
 
 
@@ -67,11 +67,12 @@ def _one(result: xr.Dataset) -> Summary:
         findings.append(
             "A smooth bend is cut into lines too; `trendscan analyse` can tell it from a break."
         )
-    rows = []
+    rows, unsure = [], False
     for place in range(count + 1):
         row = result.isel(segment_number=place)
         at = np.searchsorted(result.time.values, row.segment_start.item())
         near = result.change_probability.values[max(at - NEAR, 0) : at + NEAR + 1].sum()
+        unsure |= bool(place) and near < SURE_DATE
         is_line = row.segment_line_probability > 0.5
         rows.append(
             [
@@ -82,8 +83,9 @@ def _one(result: xr.Dataset) -> Summary:
                 figure(row.segment_sd),
             ]
         )
+    verdict += " The dates are less sure than their number." * (unsure and bool(dates))
     note = (
-        f"The chance is that of a change within {NEAR} times of the start. Levels are at the "
+        f"The chance is that of a change within {NEAR} time steps of the start. Levels are at the "
         f"middle, and rates in {per_decade(result)}."
     )
     (likely,) = np.nonzero(chances > 0.005)

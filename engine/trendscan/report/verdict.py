@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from trendscan.analyses.verdicts import CONVINCING
 from trendscan.models.trends import MODELS
 from trendscan.report.headline import has_more_changes, headline
 from trendscan.report.methods import comparison_methods
@@ -48,7 +49,9 @@ def summarise_analyse(result: xr.Dataset) -> Summary:
 def _one(result: xr.Dataset, level: str) -> Summary:
     row: dict[Any, Any] = {name: variable.values for name, variable in result.variables.items()}
     rate, aside = per_decade(result), set_aside_values(result)
-    findings = [_shape(row, rate, units_of_change(result)), _rate(row, rate), _priors(row)]
+    now = "at the last time used" if "coverage" in result.attrs else "now"
+    findings = [_shape(row, rate, units_of_change(result)), _rate(row, rate, now)]
+    findings += [*_bend(row), _priors(row)]
     if aside:
         findings.insert(
             0,
@@ -111,6 +114,21 @@ def _shape(row: dict[str, Any], rate: str, units: str) -> str:
     return f"{shape}."
 
 
+def _bend(row: dict[str, Any]) -> list[str]:
+    """Whether a trend has quickened or slowed, unless a step explains it best."""
+    factors = dict(zip(row["model"], row["log_bayes_factor"], strict=True))
+    bends = [factors[name] for name in ("hinge", "smooth") if name in factors]
+    if not (bends and "linear" in factors and row["verdict"] == "trend") or row[
+        "best_model"
+    ] not in ("linear", "hinge", "smooth"):
+        return []
+    log_factor = np.logaddexp.reduce(bends) - np.log(len(bends)) - factors["linear"]
+    shown = f"a bend has a Bayes factor of {factor(log_factor)} against a straight line"
+    if log_factor > CONVINCING:
+        return [f"The rate has changed: {shown}."]
+    return [f"No change of rate is shown: {shown}. A recent or slight one would not show yet."]
+
+
 def _priors(row: dict[str, Any]) -> str:
     swept = row["swept_log_trend_factor"]
     found = (
@@ -127,13 +145,13 @@ def _p(value: Any) -> str:
     return "p < 1e-30" if value < 1e-30 else f"p = {figure(value, 2)}"
 
 
-def _rate(row: dict[str, Any], units: str) -> str:
+def _rate(row: dict[str, Any], units: str, now: str) -> str:
     """Level models put a spike at 0, which can hold the whole interval but not the mean."""
     if row["current_rate_lower"] == row["current_rate_upper"] == 0:
         level = row["probability"][np.isin(row["model"], ("constant", "step"))].sum()
-        return f"The rate now is most likely 0: the models that end flat have {percent(level)}."
+        return f"The rate {now} is most likely 0: the models that end flat have {percent(level)}."
     shown = with_interval(row, "current_rate", tenfold)
-    return f"The rate now, averaged over the models, is {shown} {units}."
+    return f"The rate {now}, averaged over the models, is {shown} {units}."
 
 
 def _fit(row: dict[str, Any]) -> str:
