@@ -1,31 +1,25 @@
 """The likeliest cutting of a record into so many segments, by the recursion's greatest terms."""
 
-from functools import partial
-from operator import itemgetter
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from trendscan.marginal.noise import NEGLIGIBLE
-from trendscan.marginal.segments import Lanes, Sums, described
+from trendscan.marginal.segments import Lanes, Sums
 from trendscan.special import quick_exp, stored
 
 
 def best_cutting(
-    lanes: Lanes, precision: Float[Array, "series rho"], changes: Array, own: bool, counts: int
+    lanes: Lanes, precision: Float[Array, " series"], changes: Array, own: bool, counts: int
 ) -> dict[str, Array]:
-    """Kernel: the `starts` of the likeliest cutting with so many `changes`, at each series' first
-    rho; and its segments' posteriors at each rho. The lanes' fields start [series, rho].
+    """Kernel: the `starts` and `stops` of the likeliest cutting with so many `changes`.
 
     Segments are listed from the last, and end with repeats of the first.
     """
 
-    def one(lanes: Lanes, precision: Array, changes: Array) -> dict[str, Array]:
-        first = Sums(jax.tree.map(itemgetter(0), lanes), precision[:1], own)
-        starts, stops = _likeliest(first, changes, counts)
-        each = jax.vmap(partial(_segments, starts, stops, own), out_axes=1)(lanes, precision)
-        return {"starts": starts, **each}
+    def one(lane: Lanes, precision: Array, changes: Array) -> dict[str, Array]:
+        starts, stops = _likeliest(Sums(lane, precision[None], own), changes, counts)
+        return {"starts": starts, "stops": stops}
 
     return jax.vmap(one)(lanes, precision, changes)
 
@@ -54,12 +48,3 @@ def _likeliest(sums: Sums, changes: Array, counts: int) -> tuple[Array, Array]:
         return jnp.where(number < changes, start, stop), (start, stop)
 
     return jax.lax.scan(back, lane.count, jnp.arange(counts))[1]
-
-
-def _segments(
-    starts: Array, stops: Array, own: bool, lane: Lanes, precision: Array
-) -> dict[str, Array]:
-    sums = Sums(lane, precision[None], own)
-    segment, size = sums.segment(starts, stops - 1), 1.0 * (stops - starts)
-    level, line = sums.log_shapes(segment, size)
-    return described(segment, jax.nn.sigmoid(line - level), precision, size, own)

@@ -96,26 +96,7 @@ def fitted_segment(
     )
 
 
-def described(
-    segment: Segment, is_line: Array, precision: Array, length: Array, own: bool
-) -> dict[str, Array]:
-    """A segment's posterior. With its `own` variance, `precision` is that of the prior."""
-    variance = 1 / precision + 0 * is_line
-    if own:
-        variance = (OWN_DOF * variance + segment.line_rss) / (OWN_DOF + length - 2)
-    slope, slope_variance = segment.slope, variance / segment.slope_precision
-    return {
-        "is_line": is_line,
-        "variance": variance,
-        "rate": slope,
-        "rate_variance": slope_variance,
-        "level": segment.level - is_line * segment.lean * slope,
-        "level_variance": variance / segment.level_precision
-        + is_line * segment.lean**2 * slope_variance,
-    }
-
-
-def _log_own_fit(rss: Array, length: Numbers, precision: Array) -> Array:
+def log_own_fit(rss: Array, length: Numbers, precision: Array) -> Array:
     """With a segment's own variance integrated out."""
     dof, prior = OWN_DOF + jnp.maximum(length, 0), OWN_DOF / precision
     constant = stored(jax.lax.lgamma(dof / 2) + OWN_DOF / 2 * jnp.log(prior))
@@ -145,13 +126,7 @@ class Sums:
 
     def log_fit(self, rss: Array, length: Array) -> Array:
         """[precision, start]. A common precision's own power is left for the end."""
-        return _log_own_fit(rss, length, self.precision) if self.own else self.precision / -2 * rss
-
-    def log_shapes(self, segment: Segment, length: Array) -> tuple[Array, Array]:
-        """ln L as a level and as a line, at the first precision, less the log determinant."""
-        each = zip(segment[:2], segment[2:4], strict=True)
-        level, line = (self.log_fit(rss, length)[0] + jnp.log(factor) for rss, factor in each)
-        return level, line
+        return log_own_fit(rss, length, self.precision) if self.own else self.precision / -2 * rss
 
     def terms(
         self, carried: Array, last: Array, shift: Array | None = None
@@ -281,7 +256,7 @@ def unbroken(
     line_share: Array,
     own: bool,
 ) -> dict[str, Array]:
-    """Kernel: a single segment's `log_evidence` and posterior, at each node of any noise."""
+    """Kernel: a single segment's `log_evidence` at each node of any noise."""
 
     def one(record: Record, nodes: Nodes, roughness: Array, level_variance: Array) -> Any:
         def at(some: Nodes) -> dict[str, Array]:
@@ -297,12 +272,9 @@ def unbroken(
             )
             rss = jnp.stack(segment[:2])
             common = jax.lax.lgamma(count / 2) - count / 2 * jnp.log(rss / 2)
-            fit = _log_own_fit(rss, count, precision) if own else common
-            log_fit = log_sum_exp(fit, 0, factors := jnp.stack(segment[2:4]))
-            shapes = factors * jnp.exp(fit - log_fit)
-            mean = precision if own else (shapes * count / rss).sum(0)
-            log_evidence = log_fit - regression.log_det / 2 + some.log_weight
-            return {"log_evidence": log_evidence} | described(segment, shapes[1], mean, count, own)
+            fit = log_own_fit(rss, count, precision) if own else common
+            log_fit = log_sum_exp(fit, 0, jnp.stack(segment[2:4]))
+            return {"log_evidence": log_fit - regression.log_det / 2 + some.log_weight}
 
         return in_turns(at, nodes)
 

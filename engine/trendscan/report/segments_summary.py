@@ -39,7 +39,8 @@ def summarise_segments(result: xr.Dataset) -> Summary:
         f"(Fearnhead 2006), each {SHAPES[settings['shape']]}. The noise was AR(1) within segments, "
         f"with its correlation {memory}, and "
         + ("one variance. " if settings["variance"] == "common" else "a variance for each. ")
-        + "A record without a change was allowed ARMA(1, 1) noise. " * (settings["rho"] is None)
+        + "A record without a change, and the final fit, were allowed ARMA(1, 1) noise. "
+        * (settings["rho"] is None)
         + "The prior on the number of changes was about Poisson with mean "
         f"{spec_text(settings['expected_changes'])}, with ten times the weight on none. Levels and "
         f"rates, with their {100 * settings['level']:g}% intervals, take the cutting as given."

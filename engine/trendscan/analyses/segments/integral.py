@@ -95,7 +95,6 @@ class Integral:
 
     Attributes:
         log_precision: The middle of the noise's posterior, or the centre of segments' own prior.
-        unbroken: After `posterior`, unless rho is fixed: `segments.unbroken`'s outputs.
     """
 
     def __init__(self, records: Records, rows: np.ndarray, prior: Prior, runtime: Runtime) -> None:
@@ -120,7 +119,6 @@ class Integral:
         counts, _, spacing, *_ = records.layout
         own = [a[rows] if np.size(a) > 1 else a for a in (counts, spacing)]
         self.layout = Layout(own[0], self.length, own[1])
-        self.unbroken: Arrays = {}
         self._series = (time, values, step)
 
     def lanes(self, series: np.ndarray, rho: np.ndarray) -> Lanes:
@@ -212,8 +210,7 @@ class Integral:
             )
         rhos = joint[..., 0] + 1e-290 * joint.any(2)
         if self.prior.rho is None:
-            rhos, self.unbroken = self._unbroken()
-            log_none = np.logaddexp.reduce(self.unbroken["log_evidence"], 1)
+            log_none, rhos = self._unbroken()
         log_none += math.log(UNBROKEN_ODDS)
         whole = np.logaddexp(log_none, log_changed)
         rescaled = np.exp(np.minimum(total - whole, 700))[:, None]
@@ -255,31 +252,39 @@ class Integral:
             done = done | wanted
         return _joined(parts)
 
-    def _unbroken(self) -> tuple[np.ndarray, Arrays]:
-        """Without a change: each rho's weight, and the one segment at each node.
-
-        Those are the nodes of `compare`'s noise, whose slow part mimics changes.
-        """
-        layout, count = self.layout, len(self.rhos)
+    def whole_noise(self) -> Nodes:
+        """That of `compare`, whose slow part mimics changes; unless rho is fixed."""
+        if self.prior.rho is not None:
+            return jax.tree.map(np.atleast_2d, self._plain_noise())
         if self.short:  # one fine rule for all
-            layout = layout._replace(spacing=JITTERED)
-        plain = ARMA().replaced(decay=decay_of(self.rhos), white=0 * self.rhos)
-        both = jax.tree.map(
-            lambda first, rest: np.concatenate([first + 0 * rest[..., :1], rest], -1),
-            Nodes(plain, self.log_weights),
-            layout.rule(DEFAULT_NOISE, 64 if self.short else None),
+            return self.layout._replace(spacing=JITTERED).rule(DEFAULT_NOISE, 64)
+        return self.layout.rule(DEFAULT_NOISE)
+
+    def _plain_noise(self) -> Nodes:
+        return Nodes(
+            ARMA().replaced(decay=decay_of(self.rhos), white=0 * self.rhos), self.log_weights
         )
-        nodes = layout.in_turns(both, self.length)
+
+    def over_nodes(self, kernel: Any, nodes: Nodes, width: int, **more: Any) -> Arrays:
+        """Run a kernel of each record in this noise, which holds `width` floats for each value."""
+        nodes = self.layout.in_turns(nodes, floats := width * self.length)
         each = {"record": self.record, "nodes": jax.tree.map(lambda a: a[:, 0], nodes)}
-        each |= {"roughness": self.roughness, "level_variance": self.level_variance}
+        each |= {"roughness": self.roughness, "level_variance": self.level_variance, **more}
         inputs: dict[str, Any] = {name: Along("series", one, True) for name, one in each.items()}
         inputs["line_share"] = self.prior.line_share
-        axes, footprint = {"series": len(self.counts)}, layout.footprint(nodes, self.length)
-        job = Job(segments.unbroken, axes, inputs, {"own": self.prior.own}, footprint)
-        found = run(job, self.runtime)
-        of_rhos = found["log_evidence"][:, :count]
-        weights = np.exp(of_rhos - of_rhos.max(1, keepdims=True))
-        return weights, {name: array[:, count:] for name, array in found.items()}
+        axes, footprint = {"series": len(self.counts)}, self.layout.footprint(nodes, floats)
+        return run(Job(kernel, axes, inputs, {"own": self.prior.own}, footprint), self.runtime)
+
+    def _unbroken(self) -> tuple[np.ndarray, np.ndarray]:
+        """Without a change: the log evidence in the `whole_noise`, and each rho's weight."""
+        both = jax.tree.map(
+            lambda first, rest: np.concatenate([first + 0 * rest[..., :1], rest], -1),
+            self._plain_noise(),
+            self.whole_noise(),
+        )
+        found = self.over_nodes(segments.unbroken, both, 1)["log_evidence"]
+        of_rhos, of_whole = np.split(found, [len(self.rhos)], 1)
+        return np.logaddexp.reduce(of_whole, 1), np.exp(of_rhos - of_rhos.max(1, keepdims=True))
 
     def _windows(self, wanted: np.ndarray, rise: np.ndarray, counts: int, most: int) -> Arrays:
         """Even steps of the log precision, in as many windows as it takes to hold the posterior.
