@@ -46,7 +46,8 @@ class TestCompare:
     @pytest.mark.parametrize("missing", [0, 0.1])
     def test_default(self, timed, size, missing):
         call = workloads.compare_default(**COMPARISONS[size], missing=missing).call
-        assert (timed(f"compare, {size}", call, 3).status == "ok").all()
+        group = f"compare, {size}{', with gaps' * bool(missing)}"
+        assert (timed(group, call, 3).status == "ok").all()
 
     def test_sarimax(self, timed, size):
         sarimax = pytest.importorskip("statsmodels.tsa.statespace.sarimax")
