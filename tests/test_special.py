@@ -67,3 +67,8 @@ def test_lapack_gets_one_matrix_at_a_time_on_a_cpu():
     lowered = roots.trace(stacks).lower(lowering_platforms=("cpu",))
     (call,) = (line for line in lowered.as_text().splitlines() if "lapack" in line)
     assert "(tensor<3x3xf32>)" in call
+
+
+def test_the_quick_exp_is_numpys():
+    x = np.r_[np.linspace(-700, 700, 2001), -np.inf, -1e30, np.inf, np.nan]
+    assert_allclose(special.quick_exp(jnp.asarray(x)), np.exp(x), 1e-13)

@@ -52,7 +52,7 @@ def stored(values: Any) -> Any:
 
 
 def quick_exp(x: Array) -> Array:
-    """`exp` for a hot loop, to 1e-14. On a CPU, XLA's own takes twice as long in float64."""
+    """`exp` for a hot loop, to 1e-13. On a CPU, XLA's own takes 1.5 times as long in float64."""
     return jnp.exp(x) if FOR_GPU.get() or x.dtype != jnp.float64 else _series_exp(x)
 
 

@@ -132,9 +132,8 @@ def mask_sentinels(
         with np.errstate(over="ignore"):
             rounded = values.astype(np.float32)
         suspect = np.isin(rounded, np.array(_SENTINELS, np.float32)) | np.isin(values, marks)
-        if not (
-            (values < 0) & ~suspect & ~(small := np.isin(rounded, np.float32(_AMONG_POSITIVES)))
-        ).any():
+        small = np.isin(rounded, np.array(_AMONG_POSITIVES, np.float32))
+        if small.sum() > 1 and not (values[~suspect & ~small] < 0).any():
             suspect |= small
         others = values[~suspect & ~np.isnan(values)]
         for sentinel in np.setdiff1d(values[suspect], marks):

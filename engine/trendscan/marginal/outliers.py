@@ -77,15 +77,14 @@ def _search(record: Record, bars: Array, noise: Noise) -> Array:
         place = misfit[:, node].argmin()
         rss = jnp.maximum(spiked.rss[place, node], EXACT_FIT * regression.level.rss[node])
         t = jnp.sqrt((regression.line.rss[node] / rss - 1) * (regression.count - 3 - number))
-        return values.at[place].add(-jumps[place]), (
-            place,
-            apart[place] * t * jnp.sign(jumps[place]),
-        )
+        signed = apart[place] * t * jnp.sign(jumps[place])
+        return values.at[place].add(-jumps[place]), (place, signed)
 
     values = jnp.asarray(record.values)
     rest, (places, t) = jax.lax.scan(worst, values, jnp.arange(MOST))
     skew = jnp.sign(t) * _skewness(record, rest) - SKEW_ERRORS * jnp.sqrt(6 / record.count)
-    gross = jnp.cumsum((jnp.abs(t) > bars * (1 + SKEW_RISE * jnp.maximum(skew, 0)))[::-1])[::-1] > 0
+    passed = jnp.abs(t) > bars * (1 + SKEW_RISE * jnp.maximum(skew, 0))
+    gross = jnp.cumsum(passed[::-1])[::-1] > 0
     # Where most values repeat the one before, as in rare counts, the others are the record.
     gross &= 2 * (record.real[1:] & (values[1:] != values[:-1])).sum() >= record.count
     return jnp.where(gross, places, -1)

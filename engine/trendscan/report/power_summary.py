@@ -60,11 +60,12 @@ def _verdict(result: xr.Dataset, target: str) -> str:
         return f"No record of up to {longest} years gives {target}. {spread}"
     low, high = figure(years.min()), figure(years.max())
     verdict = f"{target} takes {low if low == high else f'{low} to {high}'} years"
+    quoted = years
     if years.dims == ("stations",):
-        most = years.dropna("stations").sortby("stations")[-1]
-        network = tally(most.stations.item(), "station", "stations")
-        verdict = f"With {network}, {target} takes {figure(most)} years"
-    if (years.min() if years.dims == ("stations",) else years.max(skipna=False)) == result.n[0]:
+        quoted = years.dropna("stations").sortby("stations")[-1]
+        network = tally(quoted.stations.item(), "station", "stations")
+        verdict = f"With {network}, {target} takes {figure(quoted)} years"
+    if (quoted == result.n[0]).all():
         verdict += " or fewer, the least tried"
     if short := int(years.isnull().sum()):
         verdict += f"; in {short} of the {years.size} settings, {longest} years are too few"

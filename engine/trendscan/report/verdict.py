@@ -118,14 +118,13 @@ def _bend(row: dict[str, Any]) -> list[str]:
     """Whether a trend has quickened or slowed, unless a step explains it best."""
     factors = dict(zip(row["model"], row["log_bayes_factor"], strict=True))
     bends = [factors[name] for name in ("hinge", "smooth") if name in factors]
-    if not (bends and "linear" in factors and row["verdict"] == "trend") or row[
-        "best_model"
-    ] not in ("linear", "hinge", "smooth"):
+    is_curve = row["verdict"] == "trend" and row["best_model"] in ("linear", "hinge", "smooth")
+    if not (is_curve and bends and "linear" in factors):
         return []
     log_factor = np.logaddexp.reduce(bends) - np.log(len(bends)) - factors["linear"]
     shown = f"a bend has a Bayes factor of {factor(log_factor)} against a straight line"
     if log_factor > CONVINCING:
-        return [f"The rate has changed: {shown}."]
+        return [f"There is evidence that the rate has changed: {shown}."]
     return [f"No change of rate is shown: {shown}. A recent or slight one would not show yet."]
 
 
