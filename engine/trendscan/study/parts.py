@@ -150,5 +150,5 @@ def over_suited_records(
 
         return rows, over_records(times, values[rows], placed, rules)
 
-    found = [of_kind(np.flatnonzero(chosen), *rest) for chosen, *rest in kinds if chosen.any()]
+    found = [of_kind(np.flatnonzero(rows), own, how) for rows, own, how in kinds if rows.any()]
     return assembled(found, len(values))

@@ -53,7 +53,7 @@ from trendscan.sweeps import Axis, Sweep, cross, positions
 
 MAX_TWO_CHANGES = 1000
 G_QUANTILES = 200
-SCALE = Domain("a number from 0.001 to 1000", lambda x: (x >= 1e-3) & (x <= 1e3))
+SCALE: Domain = Domain("a number from 0.001 to 1000", lambda x: (x >= 1e-3) & (x <= 1e3))
 
 
 class Comparison(Analysis):
