@@ -73,12 +73,12 @@ def test_bayes_factors_and_coefficients(noise, covariance):
 
 @pytest.mark.slow
 def test_a_forecast_takes_later_covariates_and_then_their_mean():
-    later = pd.concat([COVARIATES, pd.DataFrame({"a": [3.0], "b": [-1.0]}, [2000])])
+    later = pd.concat([COVARIATES, pd.DataFrame({"a": [3, np.nan], "b": [-1, 2]}, [2000, 2001])])
     result = ts.forecast(Y, 2001, "constant", 0.6, covariates=later, outliers="keep")
     # Universal kriging, with a t interval.
     whole = dense.arma(np.r_[TIME, 2000, 2001], 0.6, 0)
     inverse, beside = np.linalg.inv(whole[:27, :27]), whole[:27, 27:]
-    design, rows = np.c_[X, TIME**0], np.array([[3, -1, 1], [*X.mean(0), 1]])
+    design, rows = np.c_[X, TIME**0], np.array([[3, -1, 1], [X[:, 0].mean(), 2, 1]])
     spread = np.linalg.inv(design.T @ inverse @ design)
     best = spread @ design.T @ inverse @ Y.values
     residuals, unforeseen = Y.values - design @ best, rows - beside.T @ inverse @ design

@@ -198,10 +198,16 @@ def test_answers_treat_each_sign_apart_and_mark_bounds():
     power = [[1, 0.8, 0, 1, 1], [0, 0, 0, 0.8, 1], [1, 1, 1, 1, 1]]
     surface = xr.Dataset({"power": (("case", "slope"), power)}, {"slope": [-2, -1, 0, 1, 2]})
     found = with_answers(surface.assign(standard_error=0 * surface.power), 0.9)
-    assert_allclose(found.detectable_slope_rising, [0.9, 1.5, 0])
-    assert_allclose(found.detectable_slope_falling, [1.5, np.nan, 0])
-    assert_allclose(found.detectable_slope, [1.5, np.nan, 0])
-    assert_allclose(found.detectable_slope_error, [0, np.nan, np.nan])
+    # On the probit scale, where 0 and 1 stand for 0.0001 and 0.9999.
+    never, mostly, target, always = stats.norm.ppf([1e-4, 0.8, 0.9, 1 - 1e-4])
+    near, far = (
+        np.interp(target, [never, always], [0, 1]),
+        np.interp(target, [mostly, always], [1, 2]),
+    )
+    assert_allclose(found.detectable_slope_rising, [near, far, 0])
+    assert_allclose(found.detectable_slope_falling, [far, np.nan, 0])
+    assert_allclose(found.detectable_slope, [far, np.nan, 0])
+    assert_allclose(found.detectable_slope_error, [(1.5 - far) / 2, np.nan, np.nan])
 
 
 @pytest.mark.parametrize(

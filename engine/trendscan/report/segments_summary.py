@@ -73,7 +73,7 @@ def _one(result: xr.Dataset) -> Summary:
         row = result.isel(segment_number=place)
         at = np.searchsorted(result.time.values, row.segment_start.item())
         near = result.change_probability.values[max(at - NEAR, 0) : at + NEAR + 1].sum()
-        unsure |= bool(place) and near < SURE_DATE
+        unsure |= bool(place and near < SURE_DATE)
         is_line = row.segment_line_probability > 0.5
         rows.append(
             [
