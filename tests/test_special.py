@@ -72,3 +72,12 @@ def test_lapack_gets_one_matrix_at_a_time_on_a_cpu():
 def test_the_quick_exp_is_numpys():
     x = np.r_[np.linspace(-700, 700, 2001), -np.inf, -1e30, np.inf, np.nan]
     assert_allclose(special.quick_exp(jnp.asarray(x)), np.exp(x), 1e-13)
+
+
+@pytest.mark.parametrize("for_gpu", [False, True])
+def test_a_sum_of_many_terms(for_gpu):
+    token, terms = special.FOR_GPU.set(for_gpu), jnp.arange(1300.0)
+    try:
+        assert special.summed(lambda place: terms[place], 1300) == 1300 * 1299 / 2
+    finally:
+        special.FOR_GPU.reset(token)

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 
 STUDENT_TERMS = 18  # holds 1e-12 on both sides of the switch in `student_log_tail`
 EXP_TERMS = 12
-GPU_UNROLL = 8
+GPU_UNROLL, GPU_TERMS = 8, 512
 FOR_GPU = ContextVar("FOR_GPU", default=False)  # whether the kernel being traced will run on one
 
 
@@ -35,11 +35,21 @@ def each(function: Callable[[Any], Any], arguments: Any) -> Any:
 
 
 def summed(term: Callable[[Array], Array], count: int) -> Array:
-    """The sum of `term(0)` to `term(count - 1)`. A CPU adds each to a total in its cache."""
-    if FOR_GPU.get():
-        terms = jax.vmap(term)(jnp.arange(count))
+    """The sum of `term(0)` to `term(count - 1)`.
+
+    A CPU adds each to a total in its cache. A GPU adds many at once, but may hold all of those.
+    """
+
+    def block(number: Array) -> Array:
+        places = number * size + jnp.arange(size)
+        terms = jax.vmap(lambda place: jnp.where(place < count, term(place), 0))(places)
         return terms.sum(0, terms.dtype)
-    return jax.lax.fori_loop(0, count, lambda n, total: total + term(n), 0 * term(jnp.array(0)))
+
+    size = min(count, GPU_TERMS)
+    add, turns = (block, -(-count // size)) if FOR_GPU.get() else (term, count)
+    return jax.lax.fori_loop(
+        0, turns, lambda n, total: total + add(n), jnp.zeros_like(term(jnp.array(0)))
+    )
 
 
 def stored(values: Any) -> Any:
