@@ -14,7 +14,7 @@ from trendscan.marginal.pair_slopes import pair_changes
 
 PLACE_BITS = 12  # of a sorted number, which hold its place in time
 LONGEST = 2**PLACE_BITS
-WIDTHS = (0, 6, 16, 48)  # places within which pairs are listed, at each trial in turn
+WIDTHS = (6, 16, 48)  # places within which pairs are listed, at each trial after the first
 NORMAL_DENSITY = 0.44  # of slopes at their median, times the values' IQR over the times' sd
 LISTED_FLOATS = 2**18
 
@@ -22,11 +22,11 @@ LISTED_FLOATS = 2**18
 def slopes_at(time: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """[row, wanted]: the mean of the slopes at `ranks` [row, wanted, 2]."""
     found = np.full(ranks.shape[:2], np.nan)
-    if widths := [width for width in WIDTHS if 7 * width < values.shape[1]][1:]:
+    if widths := [width for width in WIDTHS if 7 * width < values.shape[1]]:
         with np.errstate(all="ignore"):  # a row that goes astray is left for the whole list
             rows = _Rows(time, values)
             for column in range(ranks.shape[1]):
-                found[:, column] = rows.searched(ranks[:, column], [0, *widths])
+                found[:, column] = rows.searched(ranks[:, column], widths)
     (left,) = np.nonzero(np.isnan(found).any(1))
     for start in range(0, len(left), step := max(1, 2 * LISTED_FLOATS // values.shape[1] ** 2)):
         some = left[start : start + step]
@@ -56,7 +56,7 @@ class _Rows:
     def searched(self, ranks: np.ndarray, widths: list[int]) -> np.ndarray:
         """NaN where it is not settled."""
         found, rows = np.full(len(ranks), np.nan), np.arange(len(ranks))
-        for width in widths:
+        for width in (0, *widths):  # the first trial only aims the next
             slope, below, density = self.latest[:, rows]
             slope = slope + (ranks[rows].mean(1) - 0.5 - below) / density
             rest, places, rounding = self._sorted(rows, slope)

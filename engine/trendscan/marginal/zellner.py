@@ -110,7 +110,7 @@ def multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None 
     square = factor.pivot * u / (factor.pivot * u + (1 - u))
     short = factor.series.shape[-1] > TERM_COUNTS[0]  # a short record never has the fewest
     x = 4 * (jnp.where(factor.count < SHORT, jnp.sqrt(square), square) if short else square) - 2
-    found = _summed(factor.series, x) ** 4 * square ** ((columns + 1) // 2)
+    found = _chebyshev_sum(factor.series, x) ** 4 * square ** ((columns + 1) // 2)
     if columns % 2 == 0:
         under_root = square if under_root is None else under_root * square
     if factor.extra_dof is not None:
@@ -118,7 +118,7 @@ def multiplier(factor: Factor, u: Array, columns: int, under_root: Array | None 
     return found if under_root is None else found * jnp.sqrt(under_root)
 
 
-def _summed(series: Numbers, x: Array) -> Array:
+def _chebyshev_sum(series: Numbers, x: Array) -> Array:
     """A Chebyshev series at `x` / 2. Plain powers are quicker, and safe only in a short one."""
     if (terms := series.shape[-1]) == TERM_COUNTS[0]:
         powers = [np.polynomial.chebyshev.cheb2poly(one) for one in np.eye(terms)]

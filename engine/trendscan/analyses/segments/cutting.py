@@ -20,10 +20,10 @@ def likeliest_cutting(
     """`OF_SEGMENTS`, whose ends are places in the record; and its values' `segment` and `fit`."""
     from scipy.special import ndtri
 
-    number, numbers = np.arange(len(rows)), np.arange(posterior["joint"].shape[2])
+    each, numbers = np.arange(len(rows)), np.arange(posterior["joint"].shape[2])
     changes = posterior["joint"].sum(1).argmax(1)
-    rho = posterior["joint"][number, :, changes].argmax(1)
-    lanes, precision = integral.lanes(number, rho), posterior["precision"][number, rho, changes]
+    rho = posterior["joint"][each, :, changes].argmax(1)
+    lanes, precision = integral.lanes(each, rho), posterior["precision"][each, rho, changes]
     given = {"lanes": lanes, "precision": np.where(precision > 0, precision, 1), "changes": changes}
     inputs = {name: Along("series", one) for name, one in given.items()}
     counts = 2 ** max(int(changes.max()), 4).bit_length()
@@ -31,7 +31,7 @@ def likeliest_cutting(
     job = Job(best_cutting, {"series": len(rows)}, inputs, static, floats, passes=integral.length)
     raw = run(job, integral.runtime)
     raw |= integral.over_nodes(segment_fits, integral.whole_noise(), 6, cutting=raw)
-    series, changes = number[:, None], changes[:, None]
+    series, changes = each[:, None], changes[:, None]
     raw = {name: found[series, np.maximum(changes - numbers, 0)] for name, found in raw.items()}
     centre, unit = (np.asarray(a)[rows, None] for a in (records.record.level, records.record.unit))
     found = {"segment_start": raw["starts"], "segment_end": raw["stops"] - 1}
